@@ -1,0 +1,1 @@
+smalt_test(support SOURCES float_format_test.cpp USES smalt_support)
