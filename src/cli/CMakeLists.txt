@@ -1,0 +1,9 @@
+smalt_component(cli SOURCES device_options.cpp devices_command.cpp run_command.cpp USES api)
+target_link_libraries(smalt_cli PUBLIC CLI11::CLI11)
+# CLI11 is header-only and slow to compile, so the commands share one translation unit.
+set_target_properties(smalt_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+add_executable(smalt_command main.cpp)
+target_link_libraries(smalt_command PRIVATE smalt_cli)
+target_compile_definitions(smalt_command PRIVATE SMALT_VERSION="${PROJECT_VERSION}")
+set_target_properties(smalt_command PROPERTIES OUTPUT_NAME smalt)

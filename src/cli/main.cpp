@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+#include <smalt/error.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace {
+
+enum ExitStatus : int { kSuccess = 0, kError = 1, kUsage = 2, kFault = 3 };
+
+int report(const std::exception& error, ExitStatus status, const char* prefix = "") {
+  std::fflush(stdout);
+  fmt::print(stderr, "{}{}\n", prefix, error.what());
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app(
+      "Smalt compiles tile kernels for NVIDIA tensor cores, and runs PTX on a GPU or its CPU emulator.",
+      "smalt");
+  app.set_version_flag("--version", "smalt " SMALT_VERSION);
+  app.require_subcommand(0, 1);
+  smalt::cli::add_run_command(app);
+  smalt::cli::add_devices_command(app);
+  app.footer("Exit status: 0 success, 1 error, 2 usage, 3 a fault found in a kernel.");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kSuccess : kUsage;
+  } catch (const smalt::Fault& fault) {
+    return report(fault, kFault);
+  } catch (const smalt::Error& error) {
+    return report(error, kError);
+  } catch (const std::exception& error) {
+    return report(error, kError, "error: ");
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kUsage;
+  }
+  if (std::fflush(stdout) != 0) {
+    std::perror("error: cannot write to standard output");
+    return kError;
+  }
+  return kSuccess;
+}

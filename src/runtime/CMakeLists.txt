@@ -1,0 +1,17 @@
+smalt_component(runtime
+  SOURCES
+    argument_pack.cpp
+    cuda_device.cpp
+    cuda_driver.cpp
+    device.cpp
+    emulated_device.cpp
+    json_node.cpp
+    launch_file.cpp
+  USES emulator)
+target_link_libraries(smalt_runtime PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+# The public API alone: the headers of include/smalt and the code behind them.
+add_library(smalt_api INTERFACE)
+target_include_directories(smalt_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(smalt_api INTERFACE $<LINK_ONLY:smalt_runtime>)
+target_compile_features(smalt_api INTERFACE cxx_std_20)
