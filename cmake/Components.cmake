@@ -1,5 +1,7 @@
 # Fusing a multiply and an add would make the emulator's results depend on the host processor.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
+# The library's kernels name their source files in messages and in PTX.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 # smalt_component(NAME SOURCES file... [USES component...])
 #

@@ -1,0 +1,75 @@
+#pragma once
+
+// What the host must do to launch a kernel, as recipes over the arguments of a call.
+
+#include <smalt/error.h>
+#include <smalt/shape.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace smalt::ir {
+
+/// Positions along an axis are 32-bit, as TMA's are, with room for a tile that overhangs the end.
+inline constexpr int64_t kMaxExtent = (int64_t{1} << 31) - (1 << 20);
+
+/// A kernel parameter and how to make it.
+struct Parameter {
+  enum class Kind : uint8_t { scalar, address, extent, byte_stride, tile_count, tensor_map };
+
+  Kind kind = Kind::scalar;
+  int argument = 0;
+  int axis = 0;
+  int64_t tile_size = 0;  ///< Of a tile count.
+  Shape box;              ///< Of a tensor map, in the order of the tensor's axes.
+  int swizzle_bytes = 0;  ///< Of a tensor map.
+
+  bool operator==(const Parameter&) const = default;
+};
+
+/// An axis of an argument, cut into tiles.
+struct TiledAxis {
+  int argument = 0;
+  int axis = 0;
+  int64_t tile_size = 0;
+
+  bool operator==(const TiledAxis&) const = default;
+};
+
+/// One index walks both axes, so they must have as many tiles, and equal extents if their tiles are equal.
+struct SameExtent {
+  TiledAxis walked;
+  TiledAxis indexed;
+  SourceLocation where;
+};
+
+/// The tiles that the kernel's blocks share out.
+struct TileGrid {
+  int argument = 0;
+  Shape tile;
+  int cluster_blocks = 1;  ///< The most that the author allows, then as planned.
+  int cluster_axis = 0;    ///< The blocks of a cluster take neighbouring tiles along this axis.
+  SourceLocation where;
+};
+
+/// How a kernel uses a tensor argument.
+struct TensorUse {
+  bool is_loaded = false;
+  bool is_stored = false;
+  std::optional<int> pipelined_axis;  ///< Set when a pipeline fetches it.
+  SourceLocation where;               ///< Of a store if there is one, else of a use.
+};
+
+struct LaunchPlan {
+  std::vector<Parameter> parameters;  ///< Filled by code generation.
+  std::vector<TensorUse> uses;        ///< One for each argument.
+  std::vector<SameExtent> requirements;
+  std::optional<TileGrid> grid;  ///< Without one, a single block runs the kernel.
+  int threads = 0;
+  int shared_bytes = 0;
+
+  int cluster_blocks() const { return grid ? grid->cluster_blocks : 1; }
+};
+
+}  // namespace smalt::ir

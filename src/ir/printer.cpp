@@ -1,0 +1,139 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "ir/ir.h"
+#include "support/diagnostics.h"
+#include "support/float_format.h"
+
+namespace smalt::ir {
+namespace {
+
+class Printer {
+ public:
+  explicit Printer(const Function& function) : function_(function), numbers_(function.values.size(), -1) {}
+
+  std::string print() {
+    std::vector<std::string> arguments;
+    for (size_t index = 0; index < function_.signature.size(); ++index) arguments.push_back(argument(index));
+    text_ = fmt::format("kernel {} for {}\n  ({})\n", function_.name, name_of(function_.target),
+                        fmt::join(arguments, ",\n   "));
+    for (size_t index = 0; index < function_.shared_buffers.size(); ++index) {
+      const SharedBuffer& buffer = function_.shared_buffers[index];
+      text_ +=
+          fmt::format("shared {}: {} bytes at {}, {}\n", index, buffer.bytes, buffer.offset, buffer.purpose);
+    }
+    if (!function_.setup.empty()) print("setup", function_.setup, 0);
+    print("body", function_.body, 0);
+    for (size_t index = 0; index < layouts_.size(); ++index) {
+      text_ += fmt::format("#{} = {}\n", index, layouts_[index]);
+    }
+    return std::move(text_);
+  }
+
+ private:
+  std::string argument(size_t index) const {
+    const ArgumentType& type = function_.signature[index];
+    const std::string head = fmt::format("{}: {}", function_.argument_names[index], type.dtype);
+    if (!type.is_tensor) return head;
+    return fmt::format("{} rank({}) contiguous({}) alignment({}, {})", head, type.rank, type.contiguous_axis,
+                       type.alignment, type.row_alignment);
+  }
+
+  /// Values are numbered as they appear, so the text does not show how many the passes discarded.
+  std::string name(ValueId value) {
+    const ValueInfo& info = function_[value];
+    if (info.constant && is_float(info.type.dtype)) {
+      return fmt::format("{:#}", static_cast<float>(decode_float(*info.constant, info.type.dtype)));
+    }
+    if (info.constant) return std::to_string(*info.constant);
+    if (numbers_[value] < 0) numbers_[value] = next_number_++;
+    return fmt::format("%{}", numbers_[value]);
+  }
+
+  std::string layout_name(const std::string& description) {
+    const auto index = std::ranges::find(layouts_, description) - layouts_.begin();
+    if (index == std::ssize(layouts_)) layouts_.push_back(description);
+    return fmt::format(" #{}", index);
+  }
+
+  std::string type(ValueId value) {
+    constexpr std::array kStorage{"", "cell ", "shared "};
+    const ValueInfo& info = function_[value];
+    std::string text = fmt::format("{}{}", kStorage.at(static_cast<int>(info.type.storage)), info.type.dtype);
+    if (!info.type.is_scalar()) text += fmt::format("[{}]", fmt::join(info.type.shape, ", "));
+    if (info.layout) text += layout_name(to_string(*info.layout));
+    if (info.shared) text += layout_name(to_string(*info.shared));
+    return text;
+  }
+
+  std::string parameter(const Parameter& parameter) const {
+    const std::string& owner = function_.argument_names[parameter.argument];
+    switch (parameter.kind) {
+      using enum Parameter::Kind;
+      case scalar: return owner;
+      case address: return fmt::format("address of {}", owner);
+      case extent: return fmt::format("extent {} of {}", parameter.axis, owner);
+      case byte_stride: return fmt::format("byte stride {} of {}", parameter.axis, owner);
+      case tile_count:
+        return fmt::format("tiles of {} along {} of {}", parameter.tile_size, parameter.axis, owner);
+      case tensor_map: break;
+    }
+    return fmt::format("tensor map of {}, box {}, swizzle {}", owner, shape_text(parameter.box),
+                       parameter.swizzle_bytes);
+  }
+
+  std::string attribute(const Operation& operation) const {
+    const Attribute& held = operation.attribute;
+    if (operation.op == Op::load || operation.op == Op::store || is_fetch(operation.op)) {
+      return function_.argument_names[operation.number()];
+    }
+    if (const auto* number = std::get_if<int64_t>(&held)) return std::to_string(*number);
+    if (const auto* shape = std::get_if<Shape>(&held)) return fmt::format("{}", fmt::join(*shape, ", "));
+    if (const auto* recipe = std::get_if<Parameter>(&held)) return parameter(*recipe);
+    if (const auto* form = std::get_if<WgmmaForm>(&held)) {
+      return fmt::format("{}, band {}{}{}", form->input, form->band,
+                         form->is_a_transposed ? ", a transposed" : "",
+                         form->is_b_transposed ? ", b transposed" : "");
+    }
+    return {};
+  }
+
+  void print(const std::string& head, const Region& region, int depth) {
+    text_ += head + " {\n";
+    for (const Operation& operation : region) print(operation, depth + 1);
+    text_ += std::string(2 * depth, ' ') + "}\n";
+  }
+
+  void print(const Operation& operation, int depth) {
+    std::string line(2 * depth, ' ');
+    if (operation.result != kNoValue)
+      line += fmt::format("{}: {} = ", name(operation.result), type(operation.result));
+    if (operation.role == Role::loader && info(operation.op).kind == OpKind::effect) line += "loader.";
+    line += info(operation.op).name;
+    for (size_t index = 0; index < operation.operands.size(); ++index) {
+      line += (index == 0 ? " " : ", ") + name(operation.operands[index]);
+    }
+    if (const std::string text = attribute(operation); !text.empty()) line += " {" + text + "}";
+    if (info(operation.op).kind == OpKind::control) return print(line, operation.body, depth);
+    if (operation.where.file != nullptr) {
+      line += fmt::format("  // {}:{}", std::filesystem::path(operation.where.file).filename().string(),
+                          operation.where.line);
+    }
+    text_ += line + '\n';
+  }
+
+  const Function& function_;
+  std::vector<int> numbers_;
+  int next_number_ = 0;
+  std::vector<std::string> layouts_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string to_string(const Function& function) { return Printer(function).print(); }
+
+}  // namespace smalt::ir
