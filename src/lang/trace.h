@@ -1,0 +1,132 @@
+#pragma once
+
+#include <smalt/tile.h>
+
+#include <deque>
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace smalt::lang {
+
+/// What a `Ref` stands for.
+struct Reference {
+  int argument = 0;
+  Shape shape;                           ///< Empty for the whole tensor.
+  std::vector<ir::ValueId> origin;       ///< Of a tile in global memory.
+  ir::ValueId in_shared = ir::kNoValue;  ///< Of a tile that a pipeline fetched.
+};
+
+/// Records one run of a kernel function as IR. It is the calling thread's current trace while it lives.
+class Trace {
+ public:
+  /// Gives an argument's name and sizes for a message, with its address and strides if asked.
+  using Describer = std::function<std::string(int argument, bool with_strides)>;
+
+  /// `function` comes with its name, target and signature.
+  Trace(ir::Function& function, Describer describe);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  /// Throws when no kernel is being traced. `where` becomes the line of what is recorded next.
+  static Trace& at(SourceLocation where);
+  /// The same for a caller with no line of its own.
+  static Trace& current();
+  static Trace* current_if_any();
+
+  /// While one lives, everything is recorded at the current line: library code shows as the line that called
+  /// it.
+  class PinnedLocation {
+   public:
+    explicit PinnedLocation(Trace& trace) : trace_(trace) { ++trace_.pin_count_; }
+    PinnedLocation(const PinnedLocation&) = delete;
+    PinnedLocation& operator=(const PinnedLocation&) = delete;
+    ~PinnedLocation() { --trace_.pin_count_; }
+
+   private:
+    Trace& trace_;
+  };
+
+  Ref tensor_argument(int index) { return wrap(Reference{index}); }
+  Value scalar_argument(int index);
+  /// Ends the trace, after the kernel function has returned.
+  void finish();
+
+  ir::Function& function() { return function_; }
+  uint64_t serial() const { return serial_; }
+  SourceLocation where() const { return where_; }
+  std::string describe(int argument, bool with_strides = false) const {
+    return describe_(argument, with_strides);
+  }
+  [[noreturn]] void fail(ErrorCode code, std::string message, std::string fix = {}) const;
+
+  /// Appends to the innermost scope.
+  ir::Builder builder();
+  /// A copy, because recording moves the table.
+  ir::Type type(ir::ValueId id) const { return function_[id].type; }
+
+  Value wrap(ir::ValueId id);
+  /// The value that `value` has at this point of the kernel.
+  ir::ValueId use(const Value& value);
+  void copy(Value& made, const Value& source);
+  void assign(Value& target, const Value& source);
+  void declare(Value& made) const;
+  ir::Type type_of(const Value& value) const;
+
+  Ref wrap(Reference reference);
+  Reference use(const Ref& ref) const;
+
+  /// Rejects a handle from another trace, or a value whose scope has ended. `what` names it.
+  void check_usable(uint64_t trace, ir::ValueId id, std::string_view what) const;
+  /// Rejects changing `cell` when that would pass data from one tile of `tiles` to another.
+  void check_changeable(ir::ValueId cell, std::string_view what) const;
+
+  /// Starts recording into the body of `operation`. Its result, if any, belongs to the new scope.
+  void open_scope(ir::Operation operation);
+  void close_scope(int scope);
+  int current_scope() const { return open_.back().scope; }
+  const ir::Operation& innermost() const { return open_.back().operation; }
+  bool is_inside(ir::Op op) const;
+  bool is_outermost() const { return open_.size() == 1; }
+
+  /// Notes that `index` counts the tiles of `axis`.
+  void set_walked_axis(ir::ValueId index, const ir::TiledAxis& axis) { walked_axes_[index] = axis; }
+  /// If `index` counts the tiles of some axis, makes every launch check that `indexed` agrees with it.
+  void require_same_extent(ir::ValueId index, const ir::TiledAxis& indexed);
+
+ private:
+  struct OpenScope {
+    int scope;
+    ir::Operation operation;
+  };
+  struct ScopeInfo {
+    int parent;
+    int depth;  ///< Its place in `open_` while it is open.
+    SourceLocation where;
+  };
+
+  bool is_open(int scope) const;
+  int scope_of(ir::ValueId id) const;
+  /// The depth of the open scope in which `value` is a plain variable.
+  int home_depth(const Value& value) const;
+  bool is_usable(const Value& value) const;
+  ir::ValueId cell_of(const Value& value);
+  [[noreturn]] void fail_unclosed() const;
+
+  ir::Function& function_;
+  Describer describe_;
+  uint64_t serial_;
+  Trace* outer_;
+  SourceLocation where_;
+  int pin_count_ = 0;
+  std::deque<OpenScope> open_;
+  std::vector<ScopeInfo> scopes_;
+  std::unordered_map<ir::ValueId, int> value_scopes_;
+  std::unordered_map<ir::ValueId, ir::TiledAxis> walked_axes_;
+  std::vector<Reference> references_;
+};
+
+}  // namespace smalt::lang
