@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "codegen/emitter.h"
+
+namespace smalt::codegen {
+namespace {
+
+using ir::Op;
+using Kind = Term::Kind;
+
+struct Spelling {
+  Op op;
+  std::string_view on_f32;
+  std::string_view on_integers;  ///< Followed by the width, or for "b" on predicates replaced with "pred".
+};
+
+// Rounding is spelt out so that the assembler fuses nothing, and the card and the emulator agree.
+constexpr Spelling kSpellings[] = {
+    {Op::add, "add.rn.f32", "add.s"},
+    {Op::subtract, "sub.rn.f32", "sub.s"},
+    {Op::multiply, "mul.rn.f32", "mul.lo.s"},
+    {Op::divide, "div.full.f32", "div.s"},
+    {Op::remainder, "", "rem.s"},
+    {Op::minimum, "min.NaN.f32", "min.s"},
+    {Op::maximum, "max.NaN.f32", "max.s"},
+    {Op::fma, "fma.rn.f32", ""},
+    {Op::negate, "neg.f32", "neg.s"},
+    {Op::abs, "abs.f32", "abs.s"},
+    {Op::exp2, "ex2.approx.ftz.f32", ""},
+    {Op::log2, "lg2.approx.f32", ""},
+    {Op::sqrt, "sqrt.approx.f32", ""},
+    {Op::reciprocal, "rcp.approx.ftz.f32", ""},
+    {Op::bit_and, "", "and.b"},
+    {Op::bit_or, "", "or.b"},
+    {Op::bit_xor, "", "xor.b"},
+    {Op::shift_left, "", "shl.b"},
+    {Op::shift_right, "", "shr.s"},
+    {Op::equal, "setp.eq.f32", "setp.eq.s"},
+    {Op::not_equal, "setp.neu.f32", "setp.ne.s"},
+    {Op::less, "setp.lt.f32", "setp.lt.s"},
+    {Op::less_equal, "setp.le.f32", "setp.le.s"},
+    {Op::select, "selp.f32", "selp.b"},
+};
+
+std::string instruction_for(Op op, DType dtype) {
+  const Spelling& spelling = *std::ranges::find(kSpellings, op, &Spelling::op);
+  const std::string_view stem = spelling.on_integers;
+  if (dtype == f32) return std::string(spelling.on_f32);
+  if (dtype == boolean) return fmt::format("{}pred", stem.substr(0, stem.size() - 1));
+  return fmt::format("{}{}", stem, dtype == i64 ? 64 : 32);
+}
+
+/// Truncating division or remainder of an `i32` by a positive constant, as that of its magnitude.
+Term divide_by_constant(Writer& out, Op op, Term dividend, int divisor) {
+  dividend = out.in_register(dividend);
+  const Term quotient = out.divide(out.compute32("abs.s32", {dividend}), divisor);
+  const Term sign = out.compute32("shr.s32", {dividend, Term::of(31)});
+  const Term result = out.compute32("sub.s32", {out.compute32("xor.b32", {quotient, sign}), sign});
+  return op == Op::divide ? result : out.multiply_add(result, -divisor, dividend);
+}
+
+Term select(Emitter& emitter, std::string_view instruction, DType dtype, std::span<const Element> inputs) {
+  Writer& out = emitter.out;
+  const Term condition = out.in_register(inputs[0].term, Kind::predicate);
+  if (dtype != boolean) {
+    return out.compute(register_kind(dtype), instruction,
+                       {emitter.low_half(inputs[1]), emitter.low_half(inputs[2]), condition});
+  }
+  const Term result = out.fresh(Kind::predicate);
+  out.move(result, inputs[2].term);
+  out.emit("{}mov.pred {}, {}", Guard{condition}, result, inputs[1].term);
+  return result;
+}
+
+Term apply(Emitter& emitter, Op op, std::string_view instruction, DType dtype, std::span<Element> inputs) {
+  Writer& out = emitter.out;
+  if (op == Op::select) return select(emitter, instruction, dtype, inputs);
+  Term& last = inputs.back().term;
+  if ((op == Op::divide || op == Op::remainder) && dtype == i32 && !last.is_register() && last.value > 0) {
+    return divide_by_constant(out, op, inputs[0].term, static_cast<int>(last.value));
+  }
+  if ((op == Op::shift_left || op == Op::shift_right) && dtype == i64) {
+    last =
+        out.compute32("cvt.sat.u32.u64", {out.in_register(last, Kind::b64)});  // A count is always 32 bits.
+  }
+  const Kind kind = is_comparison(op) ? Kind::predicate : register_kind(dtype);
+  if (inputs.size() == 1) return out.compute(kind, instruction, {last});
+  if (inputs.size() == 2) return out.compute(kind, instruction, {inputs[0].term, last});
+  return out.compute(kind, instruction, {inputs[0].term, inputs[1].term, last});
+}
+
+}  // namespace
+
+bool emit_arithmetic(Emitter& emitter, const ir::Operation& operation) {
+  if (info(operation.op).kind != ir::OpKind::elementwise || operation.op == Op::cast) return false;
+  const DType dtype = emitter.function[operation.operands.back()].type.dtype;
+  const std::string instruction = instruction_for(operation.op, dtype);
+  Elements results(emitter.element_count(operation.result));
+  Elements inputs(operation.operands.size());
+  for (size_t index = 0; index < results.size(); ++index) {
+    for (size_t operand = 0; operand < inputs.size(); ++operand) {
+      const Elements& source = emitter.elements(operation.operands[operand]);
+      inputs[operand] = source[source.size() == 1 ? 0 : index];
+    }
+    results[index] = {apply(emitter, operation.op, instruction, dtype, inputs)};
+  }
+  emitter.define(operation.result, std::move(results));
+  return true;
+}
+
+}  // namespace smalt::codegen

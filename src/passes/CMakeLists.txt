@@ -1,0 +1,19 @@
+smalt_component(passes
+  SOURCES
+    allocate_shared.cpp
+    chunker.cpp
+    forward_cells.cpp
+    infer_layouts.cpp
+    lower_conversions.cpp
+    lower_mma.cpp
+    lower_pipelines.cpp
+    lower_stores.cpp
+    lower_tiles.cpp
+    passes.cpp
+    place_mma_waits.cpp
+    plan_cluster.cpp
+    plan_stages.cpp
+    plan_warps.cpp
+    remove_dead_code.cpp
+    split_roles.cpp
+  USES ir)
