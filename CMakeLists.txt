@@ -10,7 +10,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-option(SMALT_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SMALT_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
@@ -20,9 +20,12 @@ find_package(Threads REQUIRED)
 
 include(cmake/Components.cmake)
 
-add_subdirectory(src/support)
+foreach(component support layout ir lang passes codegen emulator runtime ops bench cli)
+  add_subdirectory(src/${component})
+endforeach()
 
 if(SMALT_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

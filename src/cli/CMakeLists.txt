@@ -1,5 +1,14 @@
-smalt_component(cli SOURCES device_options.cpp devices_command.cpp run_command.cpp USES api)
-target_link_libraries(smalt_cli PUBLIC CLI11::CLI11)
+smalt_component(cli
+  SOURCES
+    bench_command.cpp
+    compile_command.cpp
+    device_options.cpp
+    devices_command.cpp
+    matmul_options.cpp
+    run_command.cpp
+    verify_command.cpp
+  USES bench)
+target_link_libraries(smalt_cli PUBLIC CLI11::CLI11 PRIVATE nlohmann_json::nlohmann_json)
 # CLI11 is header-only and slow to compile, so the commands share one translation unit.
 set_target_properties(smalt_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

@@ -9,6 +9,9 @@ class App;
 namespace smalt::cli {
 
 void add_run_command(CLI::App& app);
+void add_compile_command(CLI::App& app);
+void add_verify_command(CLI::App& app);
+void add_bench_command(CLI::App& app);
 void add_devices_command(CLI::App& app);
 
 }  // namespace smalt::cli

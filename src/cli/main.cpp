@@ -24,6 +24,9 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", "smalt " SMALT_VERSION);
   app.require_subcommand(0, 1);
   smalt::cli::add_run_command(app);
+  smalt::cli::add_compile_command(app);
+  smalt::cli::add_verify_command(app);
+  smalt::cli::add_bench_command(app);
   smalt::cli::add_devices_command(app);
   app.footer("Exit status: 0 success, 1 error, 2 usage, 3 a fault found in a kernel.");
 
@@ -42,7 +45,7 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return kUsage;
   }
-  if (std::fflush(stdout) != 0) {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     std::perror("error: cannot write to standard output");
     return kError;
   }

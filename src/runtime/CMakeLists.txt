@@ -1,13 +1,19 @@
 smalt_component(runtime
   SOURCES
     argument_pack.cpp
+    assembler.cpp
+    call.cpp
     cuda_device.cpp
     cuda_driver.cpp
     device.cpp
     emulated_device.cpp
     json_node.cpp
+    kernel.cpp
     launch_file.cpp
-  USES emulator)
+    specialization.cpp
+    tensor.cpp
+    tensor_facts.cpp
+  USES lang passes codegen emulator)
 target_link_libraries(smalt_runtime PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The public API alone: the headers of include/smalt and the code behind them.

@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+#include <smalt/assembler.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+#include "cli/device_options.h"
+#include "cli/matmul_options.h"
+
+namespace smalt::cli {
+namespace {
+
+struct VerifyOptions {
+  std::string kernel;
+  DeviceOptions device;
+  MatmulOptions matmul;
+  uint64_t seed = 1;
+};
+
+bool report(const bench::Verdict& verdict, std::string_view against) {
+  fmt::print("  {} against {}: the largest error is {:.2f} of its bound; {} guard elements changed\n",
+             verdict.passes() ? "pass" : "FAIL", against, verdict.worst, verdict.damaged_guards);
+  return verdict.passes();
+}
+
+bool verify_one(const bench::MatmulProblem& problem, const Device& device) {
+  const bench::MatmulCase subject(problem, device);
+  fmt::print("matmul {} with tiles {} on {}\n", to_string(problem), bench::to_string(subject.config()),
+             device.description());
+  std::fflush(stdout);  // Says what was running, should the kernel hang.
+  subject.run();
+  bool passes = report(subject.verify(), "float64");
+  if (device.is_emulator()) return passes;
+
+  const bench::MatmulCase emulated(problem, Device::emulator({.sm_count = device.sm_count()}));
+  emulated.run();
+  passes &= report(subject.verify(&emulated), "the emulator");
+  const std::string log = subject.compile().jit_log(device);
+  const bool is_clean = blemishes_in(log).empty();
+  fmt::print("  {} in the driver's JIT log:\n{}\n", is_clean ? "pass" : "FAIL",
+             log.empty() ? "(empty)" : log);
+  return passes && is_clean;
+}
+
+void verify(const VerifyOptions& options) {
+  const Device device = options.device.open();
+  bool passes = true;
+  for (bench::MatmulProblem& problem : options.matmul.problems({"1000x520x264"})) {
+    problem.seed = options.seed;
+    passes &= verify_one(problem, device);
+  }
+  if (!passes) throw std::runtime_error("verification failed");
+}
+
+}  // namespace
+
+void add_verify_command(CLI::App& app) {
+  const auto options = std::make_shared<VerifyOptions>();
+  CLI::App* command =
+      app.add_subcommand("verify", "Check a kernel of the library against a float64 reference");
+  command->add_option("KERNEL", options->kernel, "Its name")->required()->check(CLI::IsMember({"matmul"}));
+  options->device.add_to(*command);
+  options->matmul.add_with_shapes(*command, "1000x520x264");
+  command->add_option("--seed", options->seed, "Of the random inputs")->capture_default_str();
+  command->footer(
+      "On a GPU, the result is also compared with the emulator's, and the driver's JIT log must be clean.");
+  command->callback([options] { verify(*options); });
+}
+
+}  // namespace smalt::cli

@@ -1,0 +1,197 @@
+#include <fmt/ranges.h>
+#include <smalt/kernel.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "lang/trace.h"
+#include "runtime/call.h"
+#include "runtime/specialization.h"
+#include "runtime/tensor_facts.h"
+#include "support/diagnostics.h"
+
+namespace smalt {
+namespace {
+
+using runtime::Specialization;
+
+const Tensor* tensor_in(const Argument& argument) {
+  const auto* tensor = std::get_if<const Tensor*>(&argument.content());
+  return tensor != nullptr ? *tensor : nullptr;
+}
+
+ArgumentType type_of(const Argument& argument) {
+  if (const Tensor* tensor = tensor_in(argument)) return runtime::type_of(*tensor);
+  if (std::holds_alternative<float>(argument.content())) return ArgumentType::scalar(f32);
+  return ArgumentType::scalar(std::holds_alternative<int32_t>(argument.content()) ? i32 : i64);
+}
+
+/// Whether some argument could have this type.
+bool is_possible(const ArgumentType& type) {
+  if (type.dtype == f32 || type.dtype == i32 || type.dtype == i64) {
+    if (!type.is_tensor) return true;
+  } else if (!type.is_tensor || (type.dtype != f16 && type.dtype != bf16)) {
+    return false;
+  }
+  const auto is_alignment = [&](int bytes, int most) {
+    return bytes >= byte_size(type.dtype) && bytes <= most &&
+           std::has_single_bit(static_cast<unsigned>(bytes));
+  };
+  return type.rank >= 1 && type.rank <= kMaxTensorRank &&
+         type.contiguous_axis >= ArgumentType::kNoContiguousAxis && type.contiguous_axis < type.rank &&
+         is_alignment(type.alignment, kTmaAlignment) && is_alignment(type.row_alignment, type.alignment);
+}
+
+bool is_identifier(const std::string& name) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
+  return !name.empty() && name != "_" && is_letter(name[0]) &&
+         std::ranges::all_of(name, [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); });
+}
+
+}  // namespace
+
+class Kernel::State {
+ public:
+  State(Definition definition, KernelOptions options, SourceLocation where)
+      : definition_(std::move(definition)),
+        options_(std::move(options)),
+        where_(where),
+        place_(to_string(where)) {
+    if (!is_identifier(options_.name)) {
+      fail(ErrorCode::invalid_argument, where,
+           fmt::format("the kernel's name '{}' is not an identifier", options_.name),
+           "use letters, digits and underscores, and no digit first");
+    }
+    std::vector<std::string>& names = options_.argument_names;
+    while (names.size() < definition_.takes_tensor.size())
+      names.push_back(fmt::format("argument {}", names.size()));
+  }
+
+  /// The device that holds all the tensors.
+  Device device_of(const std::vector<Argument>& arguments) const {
+    const Tensor* first = nullptr;
+    for (const Argument& argument : arguments) {
+      const Tensor* tensor = tensor_in(argument);
+      if (first == nullptr) first = tensor;
+      if (tensor == nullptr ||
+          tensor->device().backend().info().memory_space == first->device().backend().info().memory_space)
+        continue;
+      fail(ErrorCode::invalid_argument, where_,
+           fmt::format("the tensors of one call are on different devices or contexts: {} on {} and {} on {}",
+                       to_string(*first), first->device().name(), to_string(*tensor),
+                       tensor->device().name()));
+    }
+    return first != nullptr ? first->device() : Device::best();
+  }
+
+  std::shared_ptr<Specialization> specialize(const std::vector<Argument>& arguments, const Device& device) {
+    const std::optional<Target> target = device.target();
+    if (!target) {
+      fail(ErrorCode::unsupported_target, where_,
+           fmt::format("Smalt does not compile for {}", device.description()),
+           "put the tensors on Device::best(), which is a Hopper GPU or else the emulator");
+    }
+    Signature signature(arguments.size());
+    std::ranges::transform(arguments, signature.begin(), type_of);
+    return specialize(signature, *target, &arguments);
+  }
+
+  /// `arguments`, if given, only put sizes into messages.
+  std::shared_ptr<Specialization> specialize(const Signature& signature, Target target,
+                                             const std::vector<Argument>* arguments) {
+    const std::lock_guard lock(mutex_);
+    for (const std::shared_ptr<Specialization>& known : specializations_) {
+      if (known->traced.signature == signature && known->traced.target == target) return known;
+    }
+    check(signature);
+    return specializations_.emplace_back(
+        std::make_shared<Specialization>(trace(signature, target, arguments)));
+  }
+
+  const std::string& place() const { return place_; }
+
+ private:
+  void check(const Signature& signature) const {
+    const std::vector<bool>& takes_tensor = definition_.takes_tensor;
+    if (signature.size() != takes_tensor.size()) {
+      fail(ErrorCode::invalid_argument, where_,
+           fmt::format("{} takes {} arguments, but was given {}", options_.name, takes_tensor.size(),
+                       signature.size()));
+    }
+    for (size_t index = 0; index < signature.size(); ++index) {
+      const ArgumentType& type = signature[index];
+      const std::string& name = options_.argument_names[index];
+      if (type.is_tensor != takes_tensor[index]) {
+        fail(ErrorCode::invalid_argument, where_,
+             fmt::format("{} is a {}, but was given a {}", name, type.is_tensor ? "Value" : "Ref",
+                         type.is_tensor ? "tensor" : "number"));
+      }
+      if (!is_possible(type)) {
+        fail(ErrorCode::invalid_argument, where_,
+             fmt::format("no argument has the type given for {}: {}, rank {}, contiguous axis {}, alignments "
+                         "{} and {}",
+                         name, type.dtype, type.rank, type.contiguous_axis, type.alignment,
+                         type.row_alignment));
+      }
+    }
+  }
+
+  ir::Function trace(const Signature& signature, Target target,
+                     const std::vector<Argument>* arguments) const {
+    ir::Function function{options_.name, target, signature, options_.argument_names, where_};
+    lang::Trace trace(function, [&](int index, bool with_strides) {
+      const std::string& name = options_.argument_names[index];
+      const Tensor* tensor = arguments != nullptr ? tensor_in((*arguments)[index]) : nullptr;
+      if (tensor == nullptr) return fmt::format("{} ({})", name, signature[index].dtype);
+      if (!with_strides) return fmt::format("{} ({})", name, to_string(*tensor));
+      Shape byte_strides = tensor->strides();
+      for (int64_t& stride : byte_strides) stride *= byte_size(tensor->dtype());
+      return fmt::format("{} ({} at {}, with strides of {} bytes)", name, to_string(*tensor), tensor->data(),
+                         fmt::join(byte_strides, " and "));
+    });
+    std::vector<Traced> traced;
+    traced.reserve(signature.size());
+    for (int index = 0; index < std::ssize(signature); ++index) {
+      traced.push_back(signature[index].is_tensor ? Traced(trace.tensor_argument(index))
+                                                  : Traced(trace.scalar_argument(index)));
+    }
+    definition_.call(traced);
+    trace.finish();
+    return function;
+  }
+
+  Definition definition_;
+  KernelOptions options_;
+  SourceLocation where_;
+  std::string place_;
+  std::recursive_mutex mutex_;  // The author's function runs under it, and may call anything.
+  std::vector<std::shared_ptr<Specialization>> specializations_;
+};
+
+Kernel::Kernel(Definition definition, KernelOptions options, SourceLocation where)
+    : state_(std::make_shared<State>(std::move(definition), std::move(options), where)) {}
+
+CompiledKernel Kernel::compile(const Signature& signature, Target target) const {
+  return CompiledKernel(state_->specialize(signature, target, nullptr));
+}
+
+CompiledKernel Kernel::compile(const std::vector<Argument>& arguments) const {
+  return CompiledKernel(state_->specialize(arguments, state_->device_of(arguments)));
+}
+
+void Kernel::launch(const std::vector<Argument>& arguments, Stream stream) const {
+  const Device device = state_->device_of(arguments);
+  const std::shared_ptr<Specialization> compiled = state_->specialize(arguments, device);
+  const runtime::Call call(compiled->lowered, arguments);
+  call.check();
+  const int64_t work = call.work_count();
+  if (work == 0) return;
+
+  runtime::Backend& backend = device.backend();
+  const Specialization::Resident& resident = compiled->load_on(backend);
+  LaunchShape shape = compiled->shape();
+  shape.grid[0] = std::min<int64_t>(work * shape.cluster[0], resident.blocks);
+  runtime::launch_checked(backend, *resident.kernel, shape, call.pack(backend), stream, state_->place());
+}
+
+}  // namespace smalt

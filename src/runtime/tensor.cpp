@@ -1,0 +1,173 @@
+#include <smalt/tensor.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "runtime/backend.h"
+#include "support/arithmetic.h"
+#include "support/diagnostics.h"
+#include "support/float_format.h"
+#include "support/tensor_map.h"
+
+namespace smalt {
+namespace {
+
+constexpr double kMaxBytes = 0x1p48;
+
+Shape row_major_strides(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis) strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  return strides;
+}
+
+/// Afterwards, no product of these extents and strides can overflow.
+void check_geometry(const Shape& shape, const Shape& strides, DType dtype, SourceLocation where) {
+  if (dtype != f16 && dtype != bf16 && dtype != f32 && dtype != i32 && dtype != i64) {
+    fail(ErrorCode::dtype_mismatch, where, fmt::format("a tensor cannot hold {}", dtype),
+         "choose from: f16, bf16, f32, i32, i64");
+  }
+  if (shape.empty() || shape.size() > kMaxTensorRank ||
+      (!strides.empty() && strides.size() != shape.size())) {
+    fail(ErrorCode::shape_mismatch, where,
+         fmt::format("a tensor has 1 to {} axes and a stride for each, not {} axes and {} strides",
+                     kMaxTensorRank, shape.size(), strides.size()));
+  }
+  double packed = byte_size(dtype);
+  double reach = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) {
+      fail(ErrorCode::shape_mismatch, where,
+           fmt::format("the shape {} has a negative extent", shape_text(shape)));
+    }
+    const double extent = static_cast<double>(std::max<int64_t>(shape[axis], 1));
+    packed *= extent;
+    if (!strides.empty()) reach += extent * std::abs(static_cast<double>(strides[axis])) * byte_size(dtype);
+  }
+  if (std::max(packed, reach) > kMaxBytes) {
+    fail(ErrorCode::limit_exceeded, where,
+         fmt::format("{} {} spans more than 2^48 bytes", shape_text(shape), dtype));
+  }
+}
+
+void encode(float value, DType dtype, std::byte* element, SourceLocation where) {
+  if (!is_float(dtype) && !(std::abs(value) < (dtype == i32 ? 0x1p31F : 0x1p63F))) {
+    fail(ErrorCode::dtype_mismatch, where, fmt::format("the value {} does not fit an {}", value, dtype));
+  }
+  const int64_t bits = is_float(dtype) ? encode_float(value, dtype) : static_cast<int64_t>(value);
+  std::memcpy(element, &bits, byte_size(dtype));  // The low bytes: CUDA's hosts are little-endian.
+}
+
+float decode(const std::byte* element, DType dtype) {
+  int64_t bits = 0;
+  std::memcpy(&bits, element, byte_size(dtype));
+  if (is_float(dtype)) return static_cast<float>(decode_float(bits, dtype));
+  return static_cast<float>(dtype == i32 ? static_cast<int32_t>(bits) : bits);
+}
+
+}  // namespace
+
+Tensor::Tensor(void* data, Shape shape, Shape strides, DType dtype, Device device)
+    : data_(data),
+      shape_(std::move(shape)),
+      strides_(std::move(strides)),
+      dtype_(dtype),
+      device_(std::move(device)) {}
+
+Tensor Tensor::view(void* data, const Shape& shape, DType dtype, const Device& device, const Shape& strides,
+                    SourceLocation where) {
+  check_geometry(shape, strides, dtype, where);
+  if (element_count(shape) > 0 &&
+      (data == nullptr || reinterpret_cast<uintptr_t>(data) % byte_size(dtype) != 0)) {
+    fail(ErrorCode::misaligned_tensor, where,
+         fmt::format("the address {} is null or not a multiple of {} bytes, the size of {}", data,
+                     byte_size(dtype), dtype));
+  }
+  return {data, shape, strides.empty() ? row_major_strides(shape) : strides, dtype, device};
+}
+
+Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device, SourceLocation where) {
+  check_geometry(shape, {}, dtype, where);
+  std::shared_ptr<std::byte> memory = device.backend().allocate(element_count(shape) * byte_size(dtype));
+  Tensor tensor(memory.get(), shape, row_major_strides(shape), dtype, device);
+  tensor.owner_ = std::move(memory);
+  return tensor;
+}
+
+Tensor Tensor::from(std::span<const float> values, const Shape& shape, DType dtype, const Device& device,
+                    SourceLocation where) {
+  check_geometry(shape, {}, dtype, where);
+  if (std::ssize(values) != element_count(shape)) {
+    fail(ErrorCode::shape_mismatch, where,
+         fmt::format("{} values were given for a tensor of {}, which holds {}", values.size(),
+                     shape_text(shape), element_count(shape)));
+  }
+  const size_t size = byte_size(dtype);
+  std::vector<std::byte> bytes(values.size() * size);
+  for (size_t index = 0; index < values.size(); ++index)
+    encode(values[index], dtype, &bytes[index * size], where);
+  Tensor tensor = empty(shape, dtype, device, where);
+  device.backend().upload(static_cast<std::byte*>(tensor.data_), bytes);
+  return tensor;
+}
+
+Tensor Tensor::transposed(SourceLocation where) const {
+  if (rank() < 2) {
+    fail(ErrorCode::shape_mismatch, where, fmt::format("{} has no two axes to swap", to_string(*this)));
+  }
+  Tensor swapped = *this;
+  std::swap(swapped.shape_[rank() - 1], swapped.shape_[rank() - 2]);
+  std::swap(swapped.strides_[rank() - 1], swapped.strides_[rank() - 2]);
+  return swapped;
+}
+
+Tensor Tensor::slice(int axis, int64_t begin, int64_t end, SourceLocation where) const {
+  if (axis < 0 || axis >= rank() || begin < 0 || begin > end || end > shape_[axis]) {
+    fail(ErrorCode::shape_mismatch, where,
+         fmt::format("{} has no positions {} up to {} along axis {}", to_string(*this), begin, end, axis));
+  }
+  Tensor part = *this;
+  part.shape_[axis] = end - begin;
+  if (element_count(part.shape_) > 0)
+    part.data_ = static_cast<std::byte*>(data_) + begin * strides_[axis] * byte_size(dtype_);
+  return part;
+}
+
+std::span<std::byte> Tensor::footprint() const {
+  auto* first = static_cast<std::byte*>(data_);
+  if (element_count(shape_) == 0) return {first, size_t{0}};
+  int64_t below = 0;
+  int64_t above = 0;
+  for (int axis = 0; axis < rank(); ++axis)
+    (strides_[axis] < 0 ? below : above) += (shape_[axis] - 1) * strides_[axis];
+  return {first + below * byte_size(dtype_), static_cast<size_t>((above - below + 1) * byte_size(dtype_))};
+}
+
+std::vector<float> Tensor::to_vector() const {
+  const std::span<std::byte> stored = footprint();
+  std::vector<std::byte> downloaded(device_.is_emulator() ? 0 : stored.size());
+  device_.backend().download(downloaded, stored.data());
+  const std::byte* first = (device_.is_emulator() ? stored.data() : downloaded.data()) +
+                           (static_cast<std::byte*>(data_) - stored.data());
+
+  std::vector<float> values(element_count(shape_));
+  const int64_t size = byte_size(dtype_);
+  Shape position(shape_.size());
+  int64_t offset = 0;
+  for (float& value : values) {
+    value = decode(first + offset * size, dtype_);
+    for (int axis = rank() - 1; axis >= 0; --axis) {
+      offset += strides_[axis];
+      if (++position[axis] < shape_[axis]) break;
+      offset -= std::exchange(position[axis], 0) * strides_[axis];
+    }
+  }
+  return values;
+}
+
+std::string to_string(const Tensor& tensor) {
+  return fmt::format("{} {}", shape_text(tensor.shape()), tensor.dtype());
+}
+
+}  // namespace smalt
