@@ -66,7 +66,11 @@ class LaunchFile {
     runtime::check_shape(backend_, shape, root_.place());
     const std::string entry = root_["entry"].text();
     const std::string ptx_path = read_path(root_["ptx"]);
-    const auto kernel = backend_.load(read_file(ptx_path, kMaxPtxBytes), entry, ptx_path, shape.shared_bytes);
+    std::string ptx = read_file(ptx_path, kMaxPtxBytes);
+    if (constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf"; ptx.starts_with(kByteOrderMark)) {
+      ptx.erase(0, kByteOrderMark.size());  // The driver takes only ASCII.
+    }
+    const auto kernel = backend_.load(ptx, entry, ptx_path, shape.shared_bytes);
 
     if (const auto buffers = root_.find("buffers")) {
       for (const std::string& name : buffers->keys()) add_buffer(name, (*buffers)[name]);
