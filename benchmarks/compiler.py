@@ -75,9 +75,8 @@ def main() -> None:
     for name, seconds, ptx in rows:
         loop = main_loop(ptx)
         mmas = sum("HGMMA" in text for text in loop)
-        print(
-            f"{name:<26}{seconds * 1e3:>12.2f} ms{seconds / ours:>9.0f}{len(loop):>11}{mmas:>7}{len(loop) / mmas:>11.1f}"
-        )
+        timing = f"{seconds * 1e3:>12.2f} ms{seconds / ours:>9.0f}"
+        print(f"{name:<26}{timing}{len(loop):>11}{mmas:>7}{len(loop) / mmas:>11.1f}")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class Value {
   /// Empty for a scalar.
   Shape shape() const;
 
+  Value operator!() const;
   /// Always an error: the value is not known until the kernel runs.
   explicit operator bool() const;
 
@@ -86,7 +87,6 @@ Value operator|(Operand left, Operand right);
 Value operator^(Operand left, Operand right);
 Value operator<<(Operand left, Operand right);
 Value operator>>(Operand left, Operand right);
-Value operator!(Operand x);
 
 Value operator==(Operand left, Operand right);
 Value operator!=(Operand left, Operand right);

@@ -51,7 +51,11 @@ Value operator<<(Operand left, Operand right) {
 Value operator>>(Operand left, Operand right) {
   return apply(Op::shift_right, Domain::integers, {left, right});
 }
-Value operator!(Operand x) { return Operand(cast(x, boolean), x.where()) ^ true; }
+
+Value Value::operator!() const {
+  const SourceLocation where = Trace::current().where();
+  return Operand(cast({*this, where}, boolean), where) ^ true;
+}
 
 Value operator==(Operand left, Operand right) { return apply(Op::equal, Domain::numbers, {left, right}); }
 Value operator!=(Operand left, Operand right) { return apply(Op::not_equal, Domain::numbers, {left, right}); }

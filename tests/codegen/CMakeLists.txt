@@ -1,0 +1,1 @@
+smalt_test(codegen SOURCES codegen_test.cpp USES smalt::smalt)

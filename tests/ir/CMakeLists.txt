@@ -1,0 +1,1 @@
+smalt_test(ir SOURCES ir_test.cpp USES smalt_ir)

@@ -1,0 +1,2 @@
+smalt_test(layout SOURCES fragments_test.cpp shared_layout_test.cpp USES smalt_layout nlohmann_json::nlohmann_json)
+target_compile_definitions(layout_test PRIVATE SMALT_ORACLE="${CMAKE_CURRENT_SOURCE_DIR}/oracle")

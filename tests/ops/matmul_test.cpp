@@ -1,0 +1,185 @@
+#include <smalt/assembler.h>
+
+#include <bit>
+#include <set>
+
+#include "bench/matmul_case.h"
+#include "testing/kernels.h"
+
+namespace smalt {
+namespace {
+
+using bench::MatmulProblem;
+using bench::Order;
+using ops::Activation;
+using ops::MatmulConfig;
+
+constexpr std::array kOrders{Order::row_major, Order::column_major};
+
+void expect_correct(const MatmulProblem& problem, int sm_count = 2) {
+  const bench::MatmulCase subject(problem, small_card(sm_count));
+  SCOPED_TRACE(to_string(problem) + " " + bench::to_string(subject.config()) + " seed " +
+               std::to_string(problem.seed));
+  subject.run();
+  const bench::Verdict verdict = subject.verify();
+  EXPECT_LE(verdict.worst, 1);
+  EXPECT_EQ(verdict.damaged_guards, 0);
+}
+
+std::string ptx_of(const MatmulProblem& problem) {
+  return ops::matmul_kernel(problem.config.value_or(MatmulConfig()), problem.has_bias, problem.activation)
+      .compile(problem.signature(), Target::sm_90a)
+      .ptx();
+}
+
+/// Each dtype and order of the inputs, at widths 256 and 208; the epilogue alternates.
+std::vector<MatmulProblem> main_variants() {
+  std::vector<MatmulProblem> variants;
+  for (int bits = 0; bits < 16; ++bits) {
+    const bool is_fused = std::popcount(static_cast<unsigned>(bits)) % 2 == 1;
+    variants.push_back({.dtype = (bits & 1) != 0 ? f16 : bf16,
+                        .a_order = kOrders.at(bits >> 1 & 1),
+                        .b_order = kOrders.at(bits >> 2 & 1),
+                        .has_bias = is_fused,
+                        .activation = is_fused ? Activation::gelu : Activation::none,
+                        .config = MatmulConfig{.tile_n = (bits & 8) != 0 ? 208 : 256}});
+  }
+  return variants;
+}
+
+TEST(Matmul, EveryMainVariantHandlesARaggedProduct) {
+  for (MatmulProblem problem : main_variants()) {
+    std::tie(problem.m, problem.n, problem.k) = std::tuple(1000, 520, 264);
+    expect_correct(problem, 4);  // Six tiles a block.
+  }
+}
+
+TEST(Matmul, EveryMainVariantAssemblesCleanly) {
+  for (const MatmulProblem& problem : main_variants()) {
+    EXPECT_THAT(blemishes_in(assemble(ptx_of(problem), Target::sm_90a).report), IsEmpty())
+        << to_string(problem);
+  }
+}
+
+TEST(Matmul, EveryConfigurationThatItChoosesAssemblesCleanly) {
+  std::set<MatmulConfig> chosen;
+  for (int m = 1; m < 20000; m = m * 3 / 2 + 1) {
+    for (int n = 1; n < 20000; n = n * 3 / 2 + 1) chosen.insert(ops::choose_matmul_config(m, n, 132));
+  }
+  EXPECT_EQ(ops::choose_matmul_config(4096, 4096, 132), MatmulConfig());
+  EXPECT_EQ(ops::choose_matmul_config(8192, 8192, 132), MatmulConfig());
+  for (const MatmulConfig& config : chosen) {
+    const std::string ptx = ptx_of({.has_bias = true, .activation = Activation::gelu, .config = config});
+    EXPECT_THAT(blemishes_in(assemble(ptx, Target::sm_90a).report), IsEmpty()) << bench::to_string(config);
+  }
+}
+
+TEST(Matmul, UsesHoppersFastPath) {
+  const std::string ptx = ptx_of({});
+  for (const char* technique :
+       {".reqntid 384", ".reqnctapercluster 2", "setmaxnreg.dec", "setmaxnreg.inc", ".multicast::cluster",
+        "mbarrier.try_wait.parity", "wgmma.wait_group.sync.aligned 1", "stmatrix.sync.aligned.m8n8.x4",
+        "cp.async.bulk.tensor.2d.global.shared::cta"}) {
+    EXPECT_THAT(ptx, HasSubstr(technique));
+  }
+  EXPECT_EQ(occurrences(ptx, "m64n256k16.f32.bf16.bf16"), 4);
+  EXPECT_EQ(occurrences(ptx, "mbarrier.init"), 2 * 4);
+}
+
+TEST(Matmul, EveryTileWidthWorksInEitherOrder) {
+  for (int width = 8; width <= 256; width += 8) {
+    for (Order order : kOrders) {
+      expect_correct({.m = 130,
+                      .n = 2 * width - 8 * (width % 3),
+                      .k = 40,
+                      .b_order = order,
+                      .config = MatmulConfig{64, width, 32, 2}});
+    }
+  }
+}
+
+TEST(Matmul, MatchesFloat64OverRandomShapesAndConfigurations) {
+  std::mt19937 generator(2027);
+  const auto pick = [&](int count) { return static_cast<int>(generator() % count); };
+  const auto extent = [&](int most) { return pick(2) == 0 ? 8 * (1 + pick(most / 8)) : 1 + pick(most); };
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    MatmulProblem problem{extent(600), extent(600), extent(300), pick(2) == 0 ? f16 : bf16};
+    if (pick(4) == 0) problem.out_dtype = f32;
+    for (Order* order : {&problem.a_order, &problem.b_order, &problem.out_order})
+      *order = kOrders.at(pick(2));
+    problem.has_bias = pick(2) == 0;
+    problem.activation = static_cast<Activation>(pick(4));
+    problem.seed = seed;
+    problem.margin = 8 * pick(2);
+    const int rows = 64 * (1 + pick(4));
+    if (pick(5) != 0)
+      problem.config = {rows, 8 * (1 + pick(rows > 128 ? 24 : 32)), 16 * (1 + pick(4)), pick(4), 1 + pick(2)};
+    expect_correct(problem, 2 + pick(4));
+  }
+}
+
+TEST(Matmul, HandlesTheSmallestAndEmptyExtents) {
+  for (const auto& [m, n, k] : {std::tuple{1, 520, 264},
+                                {1000, 520, 8},
+                                {1, 8, 8},
+                                {1, 1, 1},
+                                {300, 1, 64},
+                                {4, 4, 0},
+                                {0, 8, 8},
+                                {8, 0, 8}}) {
+    for (Order order : kOrders) {
+      expect_correct({.m = m,
+                      .n = n,
+                      .k = k,
+                      .a_order = order,
+                      .b_order = order,
+                      .has_bias = true,
+                      .config = MatmulConfig()});
+    }
+  }
+}
+
+TEST(Matmul, WalksSeveralBandsOfTiles) {
+  expect_correct({.m = 5000, .n = 24, .k = 8, .config = MatmulConfig{128, 8, 16, 0, 1}}, 7);
+  expect_correct({.m = 5000, .n = 136, .k = 8, .config = MatmulConfig{64, 64, 16}}, 6);
+}
+
+TEST(Matmul, AllocatesItsOutput) {
+  const Tensor a = small_integers({3, 16}, bf16, 1);
+  const Tensor b = small_integers({16, 8}, bf16, 2);
+  EXPECT_EQ(ops::matmul(a, b).dtype(), bf16);
+  EXPECT_EQ(ops::matmul(a, b, {.out_dtype = f32}).to_vector(), host_product(a, b));
+}
+
+TEST(Matmul, ErrorsNameTheCallersLine) {
+  const Tensor a = filled({8, 16}, bf16, 1);
+  const Tensor b = a.transposed();
+  expect_error([&] { ops::matmul(a, a); }, ErrorCode::shape_mismatch,
+               {here(), "8 x 16 bf16", "b.transposed()"});
+  expect_error([&] { ops::matmul(a, b, {.bias = filled({9}, f32, 0)}); }, ErrorCode::shape_mismatch,
+               {here(), "bias (9 f32)"});
+  expect_error(
+      [&] {
+        ops::matmul(a, filled({16, 8}, f16, 1));
+      },
+      ErrorCode::dtype_mismatch, {here(), "16 x 8 f16"});
+  expect_error(
+      [&] {
+        ops::matmul(a, b, {.out = filled({8, 8}, i32, 0)});
+      },
+      ErrorCode::dtype_mismatch, {"out (8 x 8 i32)"});
+}
+
+TEST(MatmulCase, NoticesAWrongOrMissingResult) {
+  const bench::MatmulCase subject({.m = 16, .n = 16, .k = 64}, small_card());
+  EXPECT_FALSE(subject.verify().passes());
+  ops::matmul(subject.a().slice(1, 0, 63), subject.b().slice(0, 0, 63), {.out = subject.out()});
+  EXPECT_GT(subject.verify().worst, 1);
+  subject.run();
+  EXPECT_TRUE(subject.verify().passes());
+  static_cast<uint16_t*>(subject.out().data())[16] = 0;
+  EXPECT_EQ(subject.verify().damaged_guards, 1);
+}
+
+}  // namespace
+}  // namespace smalt
