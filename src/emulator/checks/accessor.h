@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "emulator/checks/shadow.h"
+#include "emulator/checks/warp_order.h"
+#include "emulator/machine/memory.h"
+
+namespace smalt::emulator {
+
+/// Checks the accesses that the current instruction of a warp makes to one region against the earlier ones,
+/// and records them. Throws a `Fault` for a race or a missing fence.
+class Accessor {
+ public:
+  /// Accesses are recorded as `stamp` says. If it belongs to an asynchronous agent, they come after what
+  /// `issuers` have done; otherwise each lane answers for its own.
+  Accessor(Warp& warp, const Region& region, const Stamp& stamp, LaneMask issuers = 0);
+
+  /// Each of `lanes` accesses `size` bytes at its offset. When `values` is given, it holds the lanes' bytes
+  /// side by side, and they are stored as the accesses are checked.
+  void visit_lanes(LaneMask lanes, const PerLane<uint64_t>& offsets, uint32_t size,
+                   const std::byte* values = nullptr);
+  void visit_range(uint64_t offset, uint64_t size);
+  /// A `wgmma` reads these parts of the block's shared memory. Every warp checks them, and one records them.
+  void check_chunks(std::span<const PageChunks> footprint);
+  void record_chunks(std::span<const PageChunks> footprint);
+
+  /// Whether any byte that was visited had not been written before.
+  bool saw_unwritten() const { return saw_unwritten_; }
+
+ private:
+  template <typename Visit>
+  void for_each_view(LaneMask lanes, Visit visit);
+  void visit_run(uint64_t position, uint64_t size, const Stamp& stamp, const std::byte* values);
+  void visit_cell(ShadowPage& page, uint32_t cell, const Stamp& now);
+  bool check_last_write(const ShadowPage& page, uint32_t cell, const Stamp& now);
+  void record_write(ShadowPage& page, uint32_t cell, const Stamp& now);
+  void remember(ShadowPage& page, uint32_t cell, const Stamp& stamp);
+  void check_matrix_reads(ShadowPage& page, uint64_t position, uint32_t size, const Stamp& now);
+  void check_write(const Stamp& write, const Stamp& now);
+  bool follows(const Stamp& earlier, const Stamp& now, Link link);
+  bool follows_in_program_order(const Stamp& earlier, const Stamp& now) const;
+  bool are_morally_strong(const Stamp& earlier) const;
+  Link link_after(const Stamp& earlier) const;
+  [[noreturn]] void report_race(const Stamp& earlier, const Stamp& now) const;
+
+  Warp& warp_;
+  const Region& region_;
+  Stamp stamp_;
+  LaneMask issuers_;
+  /// Whether it reads as a strong access, and so comes after the strong writes that it sees.
+  bool observes_;
+  bool saw_unwritten_ = false;
+  const WarpOrder::View* view_ = nullptr;
+  /// The cell in hand: where it is in the shadow, its size, and the bytes that are about to be stored there.
+  uint64_t position_ = 0;
+  uint32_t cell_bytes_ = 0;
+  const std::byte* incoming_ = nullptr;
+
+  /// Neighbouring cells mostly have the same history, so the last answer for each link is kept.
+  struct Answer {
+    uint32_t cluster = 0;
+    uint32_t unit = 0;
+    uint32_t time = 0;
+    LaneMask known = 0;
+  };
+  std::array<Answer, 5> answers_{};
+};
+
+/// Whether any of these bytes holds a defined value.
+bool is_written(const Region& region, uint64_t offset, uint32_t size);
+
+/// Likewise, but what the region held before the launch does not count.
+bool was_written_by_kernel(const Region& region, uint64_t offset, uint32_t size);
+
+/// Notes that the last writes of these bytes copied undefined values.
+void mark_garbage(const Region& region, uint64_t offset, uint32_t size);
+
+}  // namespace smalt::emulator

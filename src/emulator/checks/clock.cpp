@@ -1,0 +1,50 @@
+#include "emulator/checks/clock.h"
+
+#include <algorithm>
+
+#include "emulator/checks/release_graph.h"
+#include "emulator/numeric/warp_kernels.h"
+
+namespace smalt::emulator {
+
+void Times::join(const Times& other) {
+  if (other.times_.empty()) return;
+  const size_t common = std::min(times_.size(), other.times_.size());
+  raise_to(times_.data(), other.times_.data(), common);
+  times_.insert(times_.end(), other.times_.begin() + common, other.times_.end());
+}
+
+void Times::raise(Agent agent, uint32_t time) {
+  const size_t first = agent.unit * kWarpSize;
+  if (times_.size() <= first) times_.resize(first + kWarpSize);
+  uint32_t* unit = &times_[first];
+  if (agent.lanes == kAllLanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) unit[lane] = std::max(unit[lane], time);
+  } else {
+    for (int lane : each_bit(agent.lanes)) unit[lane] = std::max(unit[lane], time);
+  }
+}
+
+LaneMask Times::reaching(uint32_t unit, uint32_t time) const {
+  return unit * kWarpSize < times_.size() ? lanes_reaching(&times_[unit * kWarpSize], time) : 0;
+}
+
+void Clock::join(const Clock& other, Carry carry, ReleaseGraph& graph) {
+  executed.join(other.executed);
+  started_blocks |= other.started_blocks;
+  if (carry == Carry::execution) return;
+  visible.join(other.visible);
+  for (size_t space = 0; space < proxied.size(); ++space) proxied[space].join(other.proxied[space]);
+  barrier_inits.join(other.barrier_inits);
+  releases = graph.unite(releases, other.releases);
+  proxied_releases = graph.unite(proxied_releases, other.proxied_releases);
+}
+
+void Clock::clear() {
+  for (Times* times : {&executed, &visible, &proxied[0], &proxied[1], &barrier_inits}) times->clear();
+  started_blocks = 0;
+  releases = 0;
+  proxied_releases = 0;
+}
+
+}  // namespace smalt::emulator

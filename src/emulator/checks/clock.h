@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "emulator/lanes.h"
+
+namespace smalt::emulator {
+
+/// Something in a cluster whose accesses are numbered in order: a thread, a thread's queue of asynchronous
+/// copies, the copies that one mbarrier tracks, or a warpgroup's matrix products. Agents come in units of 32,
+/// so that a warp's threads are one unit.
+struct Agent {
+  uint32_t unit = 0;
+  LaneMask lanes = 0;
+};
+
+/// One access, or the same access by several agents of a unit.
+struct Stamp {
+  uint32_t time = 0;  ///< 0 means no access at all.
+  LaneMask lanes = 0;
+  uint32_t cluster : 24 = 0;
+  /// When not 0, each lane has `1 << (spread - 1)` bytes of its own, in order. Else all lanes have all bytes.
+  uint32_t spread : 3 = 0;
+  uint32_t is_write : 1 = 0;
+  uint32_t is_strong : 1 = 0;
+  uint32_t in_async_proxy : 1 = 0;
+  /// Whether it is over for all of the lanes once it is for any.
+  uint32_t is_collective : 1 = 0;
+  /// Whether it copied bytes that nobody had written.
+  uint32_t is_garbage : 1 = 0;
+  uint32_t unit : 11 = 0;
+  /// Whether it is an operation on an mbarrier.
+  uint32_t is_on_barrier : 1 = 0;
+  uint32_t pc : 20 = 0;
+
+  bool operator==(const Stamp&) const = default;
+
+  /// The stamp of `size` of its bytes from `offset` on; both are multiples of a power of two.
+  Stamp part(uint64_t offset, uint32_t size) const {
+    if (spread == 0) return *this;
+    Stamp piece = *this;
+    const uint32_t count = size >> (spread - 1);
+    piece.lanes = lane_range(first_lane(lanes) + (offset >> (spread - 1)), count > 1 ? count : 1);
+    if (count <= 1) piece.spread = 0;
+    return piece;
+  }
+};
+
+inline constexpr uint32_t kMaxUnits = 1 << 11;
+
+/// For each agent of a cluster, the time of its last access that is known.
+class Times {
+ public:
+  void join(const Times& other);
+  void raise(Agent agent, uint32_t time);
+  /// The lanes of `unit` that are known up to `time`.
+  LaneMask reaching(uint32_t unit, uint32_t time) const;
+  void clear() { times_.clear(); }
+
+ private:
+  std::vector<uint32_t> times_;
+};
+
+/// A set of releases in the launch's `ReleaseGraph`. 0 is the empty one.
+using Releases = uint32_t;
+
+class ReleaseGraph;
+
+/// How much of what a thread knows crosses an edge of synchronisation.
+enum class Carry : uint8_t {
+  /// That accesses are over, but not the values of ordinary writes. A relaxed arrival carries this much, and
+  /// so does one whose scope is too narrow for the waiter.
+  execution,
+  everything,
+};
+
+/// What happens before some point of some thread.
+struct Clock {
+  /// Accesses that are over. This orders reads, and writes of the async proxy.
+  Times executed;
+  /// Ordinary writes that have been released to here.
+  Times visible;
+  /// Of those, the ones with a `fence.proxy.async` on the way: for global, then for shared memory.
+  std::array<Times, 2> proxied;
+  /// `mbarrier.init`s with a `fence.mbarrier_init` after them.
+  Times barrier_inits;
+  /// A bit for each block of the cluster that is known to have started.
+  uint32_t started_blocks = 0;
+  /// What was acquired through memory, from any cluster, and how much of it a proxy fence has followed.
+  Releases releases = 0;
+  Releases proxied_releases = 0;
+
+  void join(const Clock& other, Carry carry, ReleaseGraph& graph);
+  void clear();
+};
+
+}  // namespace smalt::emulator

@@ -1,0 +1,308 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "emulator/checks/accessor.h"
+#include "emulator/instructions/box.h"
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/mbarrier.h"
+#include "emulator/instructions/reduction.h"
+#include "emulator/limits.h"
+#include "emulator/machine/cluster.h"
+
+namespace smalt::emulator {
+namespace {
+
+/// The operands of `cp.async.bulk` and `cp.reduce.async.bulk`, with or without `.tensor`.
+struct BulkOperands {
+  /// Where the box's rows lie side by side: the destination of a load, the source of a store.
+  Address packed;
+  std::optional<TensorOperand> tensor;
+  /// The other side, when there is no tensor.
+  Address linear;
+  Register size;
+  Address barrier;
+  std::optional<Register> multicast_mask;
+  std::optional<Reduction> reduction;
+};
+
+Box box_of(Warp& warp, int lane, const BulkOperands& operands, bool is_store) {
+  if (operands.tensor) return operands.tensor->box(warp, lane, is_store);
+  const uint32_t size = warp.read32(operands.size, lane);
+  if (size % kPieceBytes != 0) {
+    warp.fail(FaultKind::misaligned, lane_bit(lane),
+              fmt::format("copies {} bytes, not a multiple of {}", size, kPieceBytes));
+  }
+  Box box;
+  box.axes[0] = {.extent = size, .end = size};
+  if (size > 0) box.first = locate(warp, lane, operands.linear, {size, kPieceBytes, is_store});
+  return box;
+}
+
+/// Calls `visit(packed, offset, length)` for each piece inside the tensor, with its offsets in both regions.
+template <typename Visit>
+void for_each_piece(const Box& box, const Place& packed, Visit visit) {
+  const uint32_t start = packed.region->shadow_offset;
+  const uint32_t length = box.row_length();
+  const uint32_t step = box.swizzle == 0 ? length : kPieceBytes;
+  box.for_each_row([&](uint32_t position, uint64_t offset) {
+    for (uint32_t done = 0; done < length; done += step) {
+      visit(swizzled(start + packed.offset + position + done, box.swizzle) - start, offset + done,
+            std::min(step, length - done));
+    }
+  });
+}
+
+void move_piece(std::byte* to, const std::byte* from, uint32_t length,
+                const std::optional<Reduction>& reduction) {
+  if (reduction) {
+    reduction->apply_to_memory(to, from, length);
+  } else if (length == kPieceBytes) {
+    std::memcpy(to, from, kPieceBytes);
+  } else {
+    std::memmove(to, from, length);
+  }
+}
+
+void load_box(const Box& box, const Place& packed, const std::optional<Reduction>& reduction) {
+  const auto is_clipped = [](const Box::Axis& axis) { return axis.begin != 0 || axis.end != axis.extent; };
+  if (std::any_of(box.axes.begin(), box.axes.end(), is_clipped)) {
+    const uint64_t nan = box.fills_nan ? from_real(*box.type, NAN) : 0;
+    std::memset(packed.data(), 0, box.bytes());
+    for (uint64_t offset = 0; nan != 0 && offset < box.bytes(); offset += box.type->bytes()) {
+      std::memcpy(packed.data() + offset, &nan, box.type->bytes());
+    }
+  }
+  for_each_piece(box, packed, [&](uint32_t to, uint64_t from, uint32_t length) {
+    move_piece(packed.region->data + to, box.first.region->data + from, length, reduction);
+  });
+}
+
+/// Profiles and checks the box's side of a copy. Returns whether some of it had never been written.
+bool visit_rows(Warp& warp, int lane, const Box& box, const Stamp& stamp) {
+  if (box.first.region == nullptr) return false;
+  const Region& region = *box.first.region;
+  if (Profiler* profiler = warp.block.cluster.profiler.get();
+      profiler != nullptr && region.owner == nullptr) {
+    box.for_each_row([&](uint32_t /*position*/, uint64_t offset) {
+      profiler->count_range(warp.pc, region.address + offset, box.row_length());
+    });
+  }
+  if (region.shadow == nullptr) return false;
+  Accessor accessor(warp, region, stamp, lane_bit(lane));
+  box.for_each_row(
+      [&](uint32_t /*position*/, uint64_t offset) { accessor.visit_range(offset, box.row_length()); });
+  return accessor.saw_unwritten();
+}
+
+uint64_t in_block(uint64_t generic, uint64_t rank) {
+  return kSharedWindow + (rank << kRankShift) + (generic & kSharedOffsetMask);
+}
+
+/// The ranks that a load goes to, with the issuer's own first when it is among them.
+std::vector<int> multicast_ranks(const Warp& warp, int lane, Register mask_operand) {
+  const uint32_t mask = warp.read32(mask_operand, lane) & 0xffff;
+  const size_t blocks = warp.block.cluster.blocks.size();
+  if (mask >> blocks != 0) {
+    warp.fail(FaultKind::illegal, lane_bit(lane),
+              fmt::format("multicasts with the mask {:#x} in a cluster of {}", mask, blocks));
+  }
+  std::vector<int> ranks;
+  for (int rank : each_bit(mask))
+    ranks.insert(rank == warp.block.id.rank ? ranks.begin() : ranks.end(), rank);
+  return ranks;
+}
+
+void start_load(Warp& warp, int lane, const BulkOperands& operands) {
+  constexpr int kAsAddressed = -1;
+  const Box box = box_of(warp, lane, operands, false);
+  const std::vector<int> ranks = operands.multicast_mask
+                                     ? multicast_ranks(warp, lane, *operands.multicast_mask)
+                                     : std::vector{kAsAddressed};
+  bool is_source_unwritten = false;
+  for (int rank : ranks) {
+    const auto place_of = [&](const Address& address) {
+      const uint64_t generic = generic_address(warp, address, lane);
+      return rank == kAsAddressed ? generic : in_block(generic, rank);
+    };
+    const Place packed = locate(warp, lane, place_of(operands.packed), operands.packed.space,
+                                {box.bytes(), box.alignment, true});
+    const TrackedCopy copy(warp, lane, place_of(operands.barrier), Space::shared_cluster);
+    if (!copy) return;
+    if (&copy.barrier_owner() != packed.region->owner) {
+      warp.fail(FaultKind::illegal, lane_bit(lane),
+                "names an mbarrier in another block than the copy's destination");
+    }
+    if (rank == ranks.front()) is_source_unwritten = visit_rows(warp, lane, box, copy.stamp(false, true));
+    Stamp write = copy.stamp(true, true);
+    write.is_strong = operands.reduction.has_value();
+    Accessor(warp, *packed.region, write, lane_bit(lane)).visit_range(packed.offset, box.bytes());
+    if (is_source_unwritten) {
+      for_each_piece(box, packed, [&](uint32_t to, uint64_t from, uint32_t length) {
+        for (uint32_t done = 0; done < length; done += kPieceBytes) {
+          const uint32_t size = std::min(kPieceBytes, length - done);
+          if (!is_written(*box.first.region, from + done, size))
+            mark_garbage(*packed.region, to + done, size);
+        }
+      });
+    }
+    copy.launch(box.bytes(), [box, packed, &operands] { load_box(box, packed, operands.reduction); });
+  }
+}
+
+void check_store(Warp& warp, int lane, const Box& box, const Place& packed, bool reduces) {
+  std::array<Agent, 2>& agents = warp.bulk_agents[lane];
+  if (agents[0].lanes == 0) agents = {warp.block.cluster.new_agent(), warp.block.cluster.new_agent()};
+  const auto stamp = [&](bool is_write) {
+    Stamp access = warp.stamp(agents[is_write ? 1 : 0], warp.bulk_stores.last() + 1, is_write);
+    access.in_async_proxy = true;
+    access.is_strong = is_write && reduces;
+    return access;
+  };
+  Accessor source(warp, *packed.region, stamp(false), lane_bit(lane));
+  source.visit_range(packed.offset, box.bytes());
+  const auto require_written = [&](const Region& region, uint64_t offset, const char* verb) {
+    if (warp.launch.has_postponed_fault() || is_written(region, offset, kPieceBytes)) return;
+    warp.launch.postpone(
+        warp.fault(FaultKind::uninitialized, lane_bit(lane),
+                   fmt::format("{} {}, which holds no defined value", verb, region.describe(offset))));
+  };
+  if (source.saw_unwritten() || (reduces && warp.is_checked)) {
+    for_each_piece(box, packed, [&](uint32_t from, uint64_t to, uint32_t length) {
+      for (uint32_t done = 0; done < length; done += kPieceBytes) {
+        require_written(*packed.region, from + done, "stores");
+        if (reduces) require_written(*box.first.region, to + done, "updates");
+      }
+    });
+  }
+  visit_rows(warp, lane, box, stamp(true));
+}
+
+void start_store(Warp& warp, int lane, const BulkOperands& operands) {
+  const Box box = box_of(warp, lane, operands, true);
+  const Place packed = locate(warp, lane, operands.packed, {box.bytes(), box.alignment});
+  std::optional<Reduction> reduction = operands.reduction;
+  if (reduction && operands.tensor) reduction->type = box.type;
+  check_store(warp, lane, box, packed, reduction.has_value());
+  warp.bulk_stores.add(lane_bit(lane), [box, packed, reduction, &warp](LaneMask /*lanes*/) {
+    std::unique_lock lock(warp.launch.atomics, std::defer_lock);
+    if (reduction) lock.lock();
+    for_each_piece(box, packed, [&](uint32_t from, uint64_t to, uint32_t length) {
+      move_piece(box.first.region->data + to, packed.region->data + from, length, reduction);
+    });
+    ++warp.block.cluster.changes;
+  });
+}
+
+void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
+  decoder.require_architecture(90);
+  BulkOperands operands;
+  const int rank = has_tensor ? decoder.require_one_of({"1d", "2d", "3d", "4d", "5d"}) + 1 : 0;
+  if (has_tensor) decoder.take("tile");
+  decoder.take("cta_group::1");
+  const bool is_store = decoder.require_one_of({"mbarrier::complete_tx::bytes", "bulk_group"}) == 1;
+  const bool multicasts = decoder.take("multicast::cluster");
+  const Space near =
+      decoder.require_one_of({"shared::cluster", "shared::cta"}) == 0 ? Space::shared_cluster : Space::shared;
+  const Space far = decoder.require_one_of({"global", "shared::cta"}) == 0 ? Space::global : Space::shared;
+  decoder.skip_cache_hints();
+  if (reduces) {
+    operands.reduction = Reduction::take(decoder);
+    operands.reduction->is_in_global_memory = is_store;
+    if (!has_tensor)
+      operands.reduction->type = &decoder.take_type("f16 bf16 b32 u32 s32 b64 u64 s64 f32 f64");
+    if (has_tensor && !is_store) decoder.unsupported();
+    decoder.instruction().scope = Scope::device;
+  }
+  decoder.require_no_modifiers();
+
+  if (!is_store) operands.packed = decoder.address(near);
+  if (has_tensor) operands.tensor.emplace(decoder, rank);
+  if (!has_tensor) operands.linear = decoder.address(far);
+  if (is_store) operands.packed = decoder.address(near);
+  if (!has_tensor) operands.size = decoder.demand(type_named("u32"));
+  if (!is_store) operands.barrier = decoder.address(Space::shared_cluster);
+  if (multicasts) operands.multicast_mask = decoder.demand(type_named("b16"));
+  decoder.instruction().is_asynchronous = true;
+  decoder.instruction().synchronizes = !is_store;
+  decoder.perform([operands, start = is_store ? start_store : start_load](Warp& warp, LaneMask lanes) {
+    for (int lane : each_bit(lanes)) start(warp, lane, operands);
+  });
+}
+
+/// `.read` only tells the checks less: the copy lands whole either way.
+void decode_wait(Decoder& decoder) {
+  const size_t finished_agents = decoder.take("read") ? 1 : 2;
+  const uint32_t pending = decoder.immediate(limits::kPendingGroups - 1);
+  decoder.perform([=](Warp& warp, LaneMask lanes) {
+    for (int lane : each_bit(lanes)) {
+      if (warp.bulk_agents[lane][0].lanes == 0) continue;
+      const uint32_t last = warp.bulk_stores.groups.finished(lane, pending);
+      warp.bulk_stores.land(lane_bit(lane), last);
+      for (size_t index = 0; index < finished_agents && warp.is_checked; ++index) {
+        warp.order.learn(lane_bit(lane), warp.bulk_agents[lane][index], last);
+      }
+    }
+  });
+}
+
+/// `st.async` and `red.async`: a few bytes to a block of the cluster, counted by its mbarrier.
+void decode_async_store(Decoder& decoder, bool reduces) {
+  decoder.require_architecture(90);
+  decoder.take("weak");
+  decoder.take_ordering({});
+  decoder.require({"mbarrier::complete_tx::bytes"});
+  const Space space = decoder.take_space();
+  std::optional<Reduction> reduction;
+  if (reduces) reduction = Reduction::take(decoder);
+  const int count = decoder.take_vector_size();
+  const Type& type = decoder.take_type("b32 b64 u32 u64 s32 s64 f32 f64");
+  if (count > 4) decoder.unsupported();
+  if (reduces) reduction->type = &type;
+  const Address address = decoder.address(space);
+  const std::vector<Register> values = decoder.sources(type, count);
+  const Address barrier = decoder.address(space);
+  decoder.instruction().is_asynchronous = decoder.instruction().synchronizes = true;
+  decoder.perform([=, bytes = type.bytes()](Warp& warp, LaneMask lanes) {
+    const uint32_t size = count * bytes;
+    for (int lane : each_bit(lanes)) {
+      std::array<std::byte, 32> data{};
+      for (int index = 0; index < count; ++index) {
+        const uint64_t value = warp.read(values[index], lane);
+        std::memcpy(&data[index * bytes], &value, bytes);
+        if (warp.is_checked) warp.register_state.demand(values[index], lane_bit(lane), "stores");
+      }
+      const Place place = locate(warp, lane, address, {size, size, true});
+      const TrackedCopy copy(warp, lane, generic_address(warp, barrier, lane), space);
+      if (!copy) continue;
+      if (&copy.barrier_owner() != place.region->owner) {
+        warp.fail(FaultKind::illegal, lane_bit(lane),
+                  "names an mbarrier in another block than the store's destination");
+      }
+      Stamp write = copy.stamp(true, false);
+      write.is_strong = reduces;
+      Accessor(warp, *place.region, write, lane_bit(lane)).visit_range(place.offset, size);
+      copy.launch(size, [=] { move_piece(place.data(), data.data(), size, reduction); });
+    }
+  });
+}
+
+}  // namespace
+
+void add_bulk_copies(InstructionSet& set) {
+  set.add("cp.async.bulk", [](Decoder& decoder) { decode_bulk(decoder, false, false); });
+  set.add("cp.async.bulk.tensor", [](Decoder& decoder) { decode_bulk(decoder, false, true); });
+  set.add("cp.reduce.async.bulk", [](Decoder& decoder) { decode_bulk(decoder, true, false); });
+  set.add("cp.reduce.async.bulk.tensor", [](Decoder& decoder) { decode_bulk(decoder, true, true); });
+  set.add("cp.async.bulk.commit_group", [](Decoder& decoder) {
+    decoder.perform([](Warp& warp, LaneMask lanes) { warp.bulk_stores.commit(lanes); });
+  });
+  set.add("cp.async.bulk.wait_group", decode_wait);
+  set.add("st.async", [](Decoder& decoder) { decode_async_store(decoder, false); });
+  set.add("red.async", [](Decoder& decoder) { decode_async_store(decoder, true); });
+}
+
+}  // namespace smalt::emulator

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "emulator/decode/decoder.h"
+#include "emulator/machine/barriers.h"
+
+namespace smalt::emulator {
+
+/// The mbarrier at a generic address, for an operation that `lanes` do themselves. Where there is none, it
+/// halts the lanes and returns null.
+MBarrier* use_barrier(Warp& warp, LaneMask lanes, uint64_t generic, Space space);
+
+/// An asynchronous operation that will take bytes off an mbarrier's count.
+class TrackedCopy {
+ public:
+  /// Halts `lane` when there is no mbarrier at the address.
+  TrackedCopy(Warp& warp, int lane, uint64_t generic, Space space);
+
+  explicit operator bool() const { return barrier_ != nullptr; }
+  const Block& barrier_owner() const { return *barrier_->place.region->owner; }
+  /// For the operation's accesses, which come before whatever sees the barrier's phase complete.
+  Stamp stamp(bool is_write, bool in_async_proxy) const;
+  /// Queues the operation. When it lands, `move` runs and the barrier counts `bytes`.
+  void launch(uint32_t bytes, std::function<void()> move) const;
+
+ private:
+  Warp& warp_;
+  MBarrier* barrier_;
+  uint32_t number_ = 0;
+};
+
+}  // namespace smalt::emulator

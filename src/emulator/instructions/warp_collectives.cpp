@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <bit>
+
+#include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/reduction.h"
+#include "emulator/machine/warp.h"
+
+namespace smalt::emulator {
+namespace {
+
+enum class ShuffleMode : uint8_t { up, down, butterfly, index };
+
+/// The lane that each lane reads, by the manual's rule. Returns the lanes whose choice was in range.
+template <ShuffleMode kMode>
+LaneMask choose_lanes(const Lanes& selectors, const Lanes& limits, PerLane<int>& chosen) {
+  LaneMask in_range = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const int selector = selectors[lane] & 31;
+    const int segment = limits[lane] >> 8 & 31;
+    const int last = (lane & segment) | (limits[lane] & 31 & ~segment);
+    const int other = std::array{lane - selector, lane + selector, lane ^ selector,
+                                 (lane & segment) | (selector & ~segment)}[static_cast<int>(kMode)];
+    const bool is_valid = kMode == ShuffleMode::up ? other >= last : other <= last;
+    chosen[lane] = is_valid ? other : lane;
+    in_range |= is_valid ? lane_bit(lane) : 0;
+  }
+  return in_range;
+}
+
+void decode_shfl(Decoder& decoder) {
+  using enum ShuffleMode;
+  const auto choose = std::array{choose_lanes<up>, choose_lanes<down>, choose_lanes<butterfly>,
+                                 choose_lanes<index>}[decoder.require_one_of({"up", "down", "bfly", "idx"})];
+  const Type& word = decoder.take_type("b32");
+  const std::pair<Register, Register> results = decoder.result_pair(word);
+  const Register value = decoder.source(word);
+  const Register selector = decoder.source(word);
+  const Register limit = decoder.source(word);
+  decoder.members();
+  decoder.instruction().taint = Taint::own_rule;
+  decoder.perform([=](Warp& warp, LaneMask lanes) {
+    PerLane<int> chosen;
+    const LaneMask in_range = choose(warp.registers[selector.slot], warp.registers[limit.slot], chosen);
+    const Lanes values = warp.registers[value.slot];
+    Lanes& result = warp.registers[results.first.slot];
+    for (int lane : each_bit(lanes)) result[lane] = values[chosen[lane]];
+    warp.set_truth(results.second, lanes, in_range);
+    if (!warp.is_checked) return;
+
+    RegisterState& state = warp.register_state;
+    const LaneMask bad_sources = state.undefined(value) | ~lanes;
+    const LaneMask bad_choices = state.undefined(selector) | state.undefined(limit);
+    LaneMask undefined = bad_choices;
+    for (int lane : each_bit(bad_sources != 0 ? lanes : 0))
+      undefined |= (bad_sources >> chosen[lane] & 1) << lane;
+    state.assign(results.first, lanes, undefined, (bad_choices & lanes) != 0 ? selector : value);
+    state.assign(results.second, lanes, bad_choices, selector);
+  });
+}
+
+/// Calls `visit` with each set of `lanes` that name the same member mask.
+template <typename Visit>
+void for_each_team(Warp& warp, LaneMask lanes, Visit visit) {
+  const Lanes& masks = warp.registers[warp.instruction().members.slot];
+  while (lanes != 0) {
+    const LaneMask team = masks[first_lane(lanes)] & lanes;
+    lanes &= ~team;
+    visit(team);
+  }
+}
+
+/// Makes the instruction give each team `combine(warp, team)`, which is undefined if any lane's source is.
+void perform_for_teams(Decoder& decoder, std::function<void(Warp&, LaneMask team)> combine) {
+  decoder.members();
+  decoder.instruction().taint = Taint::own_rule;
+  decoder.perform([combine = std::move(combine)](Warp& warp, LaneMask lanes) {
+    const Instruction& instruction = warp.instruction();
+    const Register source = instruction.sources.empty() ? Register() : instruction.sources[0];
+    for_each_team(warp, lanes, [&](LaneMask team) {
+      combine(warp, team);
+      if (!warp.is_checked) return;
+      const LaneMask undefined = (warp.register_state.undefined(source) & team) != 0 ? team : 0;
+      for (Register result : instruction.results) warp.register_state.assign(result, team, undefined, source);
+    });
+  });
+}
+
+void decode_vote(Decoder& decoder) {
+  const int mode = decoder.require_one_of({"all", "any", "uni", "ballot"});
+  const Register result = decoder.result(decoder.take_type(mode == 3 ? "b32" : "pred"));
+  const Register vote = decoder.source(type_named("pred"));
+  perform_for_teams(decoder, [=](Warp& warp, LaneMask team) {
+    const LaneMask yes = warp.truth(vote) & team;
+    warp.fill(result, team,
+              std::array<LaneMask, 4>{yes == team, yes != 0, yes == team || yes == 0, yes}[mode]);
+  });
+}
+
+void decode_match(Decoder& decoder) {
+  const bool wants_all = decoder.require_one_of({"any", "all"}) == 1;
+  const Type& type = decoder.take_type("b32 b64");
+  const std::pair<Register, Register> results = decoder.result_pair(type_named("b32"));
+  const Register value = decoder.source(type);
+  perform_for_teams(decoder, [=](Warp& warp, LaneMask team) {
+    PerLane<LaneMask> alike{};
+    for (int lane : each_bit(team)) {
+      for (int other : each_bit(team))
+        alike[lane] |= warp.read(value, lane) == warp.read(value, other) ? lane_bit(other) : 0;
+    }
+    for (int lane : each_bit(team)) {
+      warp.write(results.first, lane, wants_all && alike[lane] != team ? 0 : alike[lane]);
+      warp.write(results.second, lane, alike[lane] == team ? 1 : 0);
+    }
+  });
+}
+
+void decode_redux(Decoder& decoder) {
+  Reduction reduction = Reduction::take(decoder);
+  reduction.type = &decoder.take_type("u32 s32 b32");
+  const Register result = decoder.result(*reduction.type);
+  const Register value = decoder.source(*reduction.type);
+  perform_for_teams(decoder, [=](Warp& warp, LaneMask team) {
+    uint64_t total = warp.read(value, first_lane(team));
+    for (int lane : each_bit(team & (team - 1))) total = reduction.apply(total, warp.read(value, lane));
+    warp.fill(result, team, total);
+  });
+}
+
+void decode_elect(Decoder& decoder) {
+  decoder.require_architecture(90);
+  const std::pair<Register, Register> results = decoder.result_pair(type_named("b32"));
+  perform_for_teams(decoder, [=](Warp& warp, LaneMask team) {
+    warp.fill(results.first, team, first_lane(team));
+    warp.set_truth(results.second, team, lane_bit(first_lane(team)));
+  });
+}
+
+void decode_activemask(Decoder& decoder) {
+  const Register result = decoder.result(decoder.take_type("b32"));
+  decoder.perform([=](Warp& warp, LaneMask lanes) { warp.fill(result, lanes, lanes); });
+}
+
+void decode_warp_barrier(Decoder& decoder) {
+  decoder.instruction().meets_anywhere = true;
+  decoder.instruction().synchronizes = true;
+  const Register members = decoder.members();
+  decoder.perform([=](Warp& warp, LaneMask lanes) {
+    // Lanes that came by another instruction may not have set this one's mask, so the masks are only trusted
+    // to tell teams apart.
+    while (warp.is_checked && lanes != 0) {
+      const LaneMask named = warp.read32(members, first_lane(lanes));
+      const LaneMask team = (named & lane_bit(first_lane(lanes))) != 0 ? named & lanes : lanes;
+      warp.order.synchronize(team);
+      lanes &= ~team;
+    }
+  });
+}
+
+}  // namespace
+
+void add_warp_collectives(InstructionSet& set) {
+  set.add("shfl.sync", decode_shfl);
+  set.add("vote.sync", decode_vote);
+  set.add("match.sync", decode_match);
+  set.add("redux.sync", decode_redux);
+  set.add("elect.sync", decode_elect);
+  set.add("activemask", decode_activemask);
+  set.add("bar.warp.sync", decode_warp_barrier);
+}
+
+}  // namespace smalt::emulator

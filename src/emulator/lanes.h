@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "support/target_limits.h"
+
+namespace smalt::emulator {
+
+/// A bit for each lane of a warp.
+using LaneMask = uint32_t;
+inline constexpr LaneMask kAllLanes = 0xffffffff;
+
+template <typename T>
+using PerLane = std::array<T, kWarpSize>;
+
+/// One 32-bit register of a warp. A 64-bit register is two of them, the low halves first, and a predicate
+/// keeps its `LaneMask` in the first word.
+struct alignas(64) Lanes : PerLane<uint32_t> {};
+
+constexpr LaneMask lane_bit(int lane) { return LaneMask{1} << lane; }
+constexpr int first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
+constexpr LaneMask lane_range(int first, int count) {
+  return static_cast<LaneMask>(((uint64_t{1} << count) - 1) << first);
+}
+
+/// The positions of the set bits of a mask, lowest first: `for (int lane : each_bit(lanes))`.
+class SetBits {
+ public:
+  explicit constexpr SetBits(uint64_t mask) : mask_(mask) {}
+  constexpr SetBits begin() const { return *this; }
+  static constexpr SetBits end() { return SetBits(0); }
+  constexpr int operator*() const { return std::countr_zero(mask_); }
+  constexpr void operator++() { mask_ &= mask_ - 1; }
+  constexpr bool operator==(const SetBits&) const = default;
+
+ private:
+  uint64_t mask_;
+};
+
+constexpr SetBits each_bit(uint64_t mask) { return SetBits(mask); }
+
+}  // namespace smalt::emulator

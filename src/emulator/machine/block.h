@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "emulator/checks/shadow.h"
+#include "emulator/machine/barriers.h"
+#include "emulator/machine/warp.h"
+#include "emulator/machine/warpgroup.h"
+
+namespace smalt::emulator {
+
+struct MatrixTile;
+
+/// A thread block. One object serves many blocks of the grid in turn.
+class Block {
+ public:
+  Block(Cluster& owner, uint32_t rank);
+  Block(const Block&) = delete;
+
+  void start(uint32_t cluster_index);
+  /// "block (1, 0, 0)"
+  std::string name() const;
+  /// The variable that holds this offset of shared memory, or else the last one before it.
+  const Region& region_near(uint64_t offset) const;
+  /// The block must not exit before this access to its shared memory is over.
+  void must_outlive(const Stamp& access);
+  void note_exit(Warp& warp);
+
+  Cluster& cluster;
+  BlockId id;
+  Dim3 position{};
+  /// Indexed by shared address.
+  std::vector<std::byte> shared_memory;
+  Shadow shadow;
+  std::vector<Region> regions;
+
+  std::deque<Warp> warps;
+  std::vector<Warpgroup> warpgroups;
+  uint32_t live_warps = 0;
+  std::array<NamedBarrier, 16> named_barriers;
+  /// The first `mbarrier_count` are in use, and the rest are kept for their memory.
+  std::deque<MBarrier> mbarriers;
+  uint32_t mbarrier_count = 0;
+  RegisterPool register_pool;
+  /// What is over when its exited threads are.
+  Clock exit_clock;
+  /// Tensor maps in global memory that a tensormap proxy fence has acquired.
+  std::vector<uint64_t> acquired_tensor_maps;
+  /// Where the operands of recent `wgmma`s lie, by descriptor and shape.
+  std::map<std::pair<uint64_t, int>, std::shared_ptr<const MatrixTile>> matrix_tiles;
+
+ private:
+  std::vector<Stamp> outstanding_;
+};
+
+}  // namespace smalt::emulator
