@@ -74,10 +74,10 @@ void lower(Builder& builder, const TileGrid& grid, Region& body) {
   builder.loop(number, first, total, builder.index(Op::block_count) >> cluster_shift, [&] {
     std::vector<Scalar> position = position_of(number, counts, band_height(grid, body));
     if (grid.cluster_blocks > 1) {
-      // A block without a tile still serves its partner: it repeats the partner's tile and stores nothing.
+      // A block without a tile still serves its partner: it runs past the end and stores nothing.
       const Scalar own = position[grid.cluster_axis] * grid.cluster_blocks + builder.index(Op::cluster_rank);
       const Scalar has_tile = own < paired_count;
-      position[grid.cluster_axis] = minimum(own, paired_count - 1);
+      position[grid.cluster_axis] = own;
       rewrite(function, body, Op::store, [&](Builder& inner, Operation& store) {
         inner.when(has_tile, [&] { inner.append(std::move(store)); });
       });

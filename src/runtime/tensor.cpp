@@ -52,7 +52,8 @@ void check_geometry(const Shape& shape, const Shape& strides, DType dtype, Sourc
 }
 
 void encode(float value, DType dtype, std::byte* element, SourceLocation where) {
-  if (!is_float(dtype) && !(std::abs(value) < (dtype == i32 ? 0x1p31F : 0x1p63F))) {
+  const float limit = dtype == i32 ? 0x1p31F : 0x1p63F;
+  if (!is_float(dtype) && !(value >= -limit && value < limit)) {
     fail(ErrorCode::dtype_mismatch, where, fmt::format("the value {} does not fit an {}", value, dtype));
   }
   const int64_t bits = is_float(dtype) ? encode_float(value, dtype) : static_cast<int64_t>(value);

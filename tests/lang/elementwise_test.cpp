@@ -124,7 +124,7 @@ TEST(Elementwise, RejectsWhatHasNoMeaning) {
   expect_error(trace([] {
                  full({4, 8}, 0, f32) + full({4}, 0, f32);
                }),
-               ErrorCode::shape_mismatch, {here(), "4 x 8", "expand_dims"});
+               ErrorCode::shape_mismatch, {"4 x 8", "expand_dims"}, "full({4, 8}, 0, f32) +");
   expect_error(trace([] { full({4}, 0, f32) % 2; }), ErrorCode::dtype_mismatch,
                {"remainder takes integers, not f32"});
   expect_error(trace([] { iota({4}, 0) / 0; }), ErrorCode::invalid_argument, {"divided by zero"});
@@ -136,7 +136,7 @@ TEST(Elementwise, RejectsWhatHasNoMeaning) {
                ErrorCode::limit_exceeded, {"elements"});
   expect_error(trace([] { select(1, 2, 3); }), ErrorCode::dtype_mismatch, {"not boolean"});
   expect_error(trace([] { cast(1e30, i32); }), ErrorCode::dtype_mismatch, {"does not fit"});
-  expect_error([] { iota({4}, 0); }, ErrorCode::misplaced_operation, {here(), "outside a kernel"});
+  expect_error([] { iota({4}, 0); }, ErrorCode::misplaced_operation, {"outside a kernel"}, "iota({4}, 0);");
 }
 
 }  // namespace

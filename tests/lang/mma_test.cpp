@@ -22,7 +22,6 @@ Kernel product(const Tiles& t) {
       },
       {.argument_names = {"a", "b", "c"}});
 }
-const std::string kPipelineLine = here(-5);
 
 std::function<void()> compiling(const Tiles& tiles) {
   return [=] { product(tiles).compile(Signature(3, ArgumentType::row_major(bf16)), Target::sm_90a); };
@@ -30,7 +29,7 @@ std::function<void()> compiling(const Tiles& tiles) {
 
 TEST(Mma, NamesTheShapeThatWouldFit) {
   expect_error(compiling({{64, 64}, {64, 32}, {32, 128}}), ErrorCode::shape_mismatch,
-               {kPipelineLine, "64 x 64", "make the accumulator 64 x 128"});
+               {"64 x 64", "make the accumulator 64 x 128"}, "mma(sum, x, y)");
   expect_error(compiling({{64, 64}, {64, 32}, {64, 64}}), ErrorCode::shape_mismatch,
                {"64 x 32 by 64 x 64", "make the right tile 32 x 64"});
   expect_error(compiling({{100, 60}, {100, 32}, {32, 60}}), ErrorCode::invalid_tile, {"make it 128 x 64"});
@@ -40,7 +39,7 @@ TEST(Mma, NamesTheShapeThatWouldFit) {
 
 TEST(Mma, SaysWhatFitsInSharedMemoryAndRegisters) {
   expect_error(compiling({.stages = 5}), ErrorCode::shared_memory_exceeded,
-               {kPipelineLine, "245840", "232448", "at most 4 stages"});
+               {"245840", "232448", "at most 4 stages"}, "pipeline({");
   expect_error(compiling({.a = {128, 512}, .b = {512, 256}}), ErrorCode::shared_memory_exceeded,
                {"make the tiles smaller"});
   expect_error(compiling({{256, 256}, {256, 64}}), ErrorCode::registers_exceeded,
@@ -55,11 +54,11 @@ TEST(Mma, ChecksEachCallsTensors) {
   const Tensor b = filled({24, 32}, bf16, 1);
   const Tensor c = filled({16, 32}, bf16, 7);
   expect_error(calling(a, filled({16, 32}, bf16, 1), c), ErrorCode::shape_mismatch,
-               {kPipelineLine, "axis 1 of a (16 x 24 bf16) has 24", "axis 0 of b (16 x 32 bf16) has 16"});
+               {"axis 1 of a (16 x 24 bf16) has 24", "axis 0 of b (16 x 32 bf16) has 16"}, "pipeline({");
   expect_error(calling(a.slice(0, 0, 8), b, c), ErrorCode::shape_mismatch,
                {"c (16 x 32 bf16)", "a (8 x 24 bf16)"});
   expect_error(calling(a, filled({24, 32}, f16, 1), c), ErrorCode::dtype_mismatch,
-               {kPipelineLine, "16 x 24 bf16", "24 x 32 f16"});
+               {"16 x 24 bf16", "24 x 32 f16"}, "mma(sum, x, y)");
   expect_error(calling(filled({16, 24}, f32, 1), filled({24, 32}, f32, 1), c), ErrorCode::dtype_mismatch,
                {"f32"});
   expect_error(calling(filled({16, 21}, bf16, 1), b.slice(0, 0, 21), c), ErrorCode::misaligned_tensor,
@@ -75,7 +74,8 @@ TEST(Mma, TakesOnlyPipelinedTiles) {
     Accumulator sum({64, 64});
     mma(sum, a.tile({0, 0}, {64, 64}), a.tile({0, 0}, {64, 64}));
   };
-  expect_error([&] { compile_for(direct, 1); }, ErrorCode::misplaced_operation, {here(-2), "pipeline()"});
+  expect_error([&] { compile_for(direct, 1); }, ErrorCode::misplaced_operation, {"pipeline()"},
+               "mma(sum, a.tile");
 }
 
 }  // namespace

@@ -68,12 +68,13 @@ TEST(Trace, RejectsHostControlFlow) {
   const auto breaks = [](Ref) {
     for ([[maybe_unused]] Value i : range(4)) break;
   };
-  expect_error([&] { compile_for(breaks, 1); }, ErrorCode::host_control_flow,
-               {here(-2), "`break` or `return`"});
+  expect_error([&] { compile_for(breaks, 1); }, ErrorCode::host_control_flow, {"`break` or `return`"},
+               "range(4)) break");
   const auto branches = [](Ref a) {
     if (a.extent(0) < 3) return;
   };
-  expect_error([&] { compile_for(branches, 1); }, ErrorCode::host_control_flow, {here(-2), "select"});
+  expect_error([&] { compile_for(branches, 1); }, ErrorCode::host_control_flow, {"select"},
+               "a.extent(0) < 3");
 }
 
 TEST(Trace, RejectsValuesThatEscape) {
@@ -82,7 +83,7 @@ TEST(Trace, RejectsValuesThatEscape) {
     for (Value i : range(4)) last = i + 1;
     last + 1;
   };
-  expect_error([&] { compile_for(leaks, 1); }, ErrorCode::escaped_value, {here(-2), "inside the loop at"});
+  expect_error([&] { compile_for(leaks, 1); }, ErrorCode::escaped_value, {"inside the loop at"}, "last + 1");
 
   std::optional<Value> kept;
   compile_for([&](Ref a) { kept.emplace(a.extent(0)); }, 1);
@@ -97,13 +98,14 @@ TEST(Trace, RejectsCarriesThatChangeTypeOrCrossBlocks) {
     Value sum = 0.0;
     for ([[maybe_unused]] Value i : range(4)) sum += full({8}, 1, f32);
   };
-  expect_error([&] { compile_for(grows, 1); }, ErrorCode::shape_mismatch, {here(-2), "full({8}, ..., f32)"});
+  expect_error([&] { compile_for(grows, 1); }, ErrorCode::shape_mismatch, {"full({8}, ..., f32)"},
+               "sum += full");
   const auto crosses = [](Ref a) {
     Value count = 0;
     for (auto [i, j] : tiles(a, {8, 8})) count += i;
   };
-  expect_error([&] { compile_for(crosses, 1); }, ErrorCode::misplaced_operation,
-               {here(-2), "different blocks"});
+  expect_error([&] { compile_for(crosses, 1); }, ErrorCode::misplaced_operation, {"different blocks"},
+               "count += i");
 }
 
 TEST(Trace, LimitsNesting) {

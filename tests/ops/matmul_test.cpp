@@ -154,15 +154,15 @@ TEST(Matmul, AllocatesItsOutput) {
 TEST(Matmul, ErrorsNameTheCallersLine) {
   const Tensor a = filled({8, 16}, bf16, 1);
   const Tensor b = a.transposed();
-  expect_error([&] { ops::matmul(a, a); }, ErrorCode::shape_mismatch,
-               {here(), "8 x 16 bf16", "b.transposed()"});
+  expect_error([&] { ops::matmul(a, a); }, ErrorCode::shape_mismatch, {"8 x 16 bf16", "b.transposed()"},
+               "ops::matmul(a, a)");
   expect_error([&] { ops::matmul(a, b, {.bias = filled({9}, f32, 0)}); }, ErrorCode::shape_mismatch,
-               {here(), "bias (9 f32)"});
+               {"bias (9 f32)"}, ".bias = filled");
   expect_error(
       [&] {
         ops::matmul(a, filled({16, 8}, f16, 1));
       },
-      ErrorCode::dtype_mismatch, {here(), "16 x 8 f16"});
+      ErrorCode::dtype_mismatch, {"16 x 8 f16"}, "ops::matmul(a, filled");
   expect_error(
       [&] {
         ops::matmul(a, b, {.out = filled({8, 8}, i32, 0)});

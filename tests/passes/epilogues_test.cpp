@@ -116,14 +116,15 @@ TEST(Tiles, EveryStoreIsInsideTheOneLoop) {
     for (auto [i, j] : tiles(out, {8, 8})) store(out.tile({i, j}, {8, 8}), 1);
     store(out.tile({0, 0}, {8, 8}), 2);
   };
-  expect_error([&] { compile_for(outside, 1); }, ErrorCode::misplaced_operation, {here(-2), "every block"});
+  expect_error([&] { compile_for(outside, 1); }, ErrorCode::misplaced_operation, {"every block"},
+               "store(out.tile({0, 0}");
   const auto twice = [](Ref out) {
     for (int repeat = 0; repeat < 2; ++repeat) {
       for (auto [i, j] : tiles(out, {8, 8})) store(out.tile({i, j}, {8, 8}), 1);
     }
   };
-  expect_error([&] { compile_for(twice, 1); }, ErrorCode::misplaced_operation,
-               {here(-3), "one tiles() loop"});
+  expect_error([&] { compile_for(twice, 1); }, ErrorCode::misplaced_operation, {"one tiles() loop"},
+               "tiles(out, {8, 8})");
 }
 
 }  // namespace

@@ -121,8 +121,8 @@ TEST_F(Pipelines, TheirTensorsCannotBeStoredTo) {
       store(left.tile({i, j}, kSum), sum.value());
     }
   };
-  expect_error([&] { compile_for(in_place, 1); }, ErrorCode::overlapping_tensors,
-               {here(-3), "ahead of time"});
+  expect_error([&] { compile_for(in_place, 1); }, ErrorCode::overlapping_tensors, {"ahead of time"},
+               "store(left");
 }
 
 }  // namespace

@@ -33,10 +33,9 @@ TEST(Kernel, TracesOnceForEachSignature) {
 
 TEST(Kernel, ChecksItsArguments) {
   const Kernel kernel(scale, {"scale", {"x", "y", "factor"}});
-  const std::string line = here(-1);
   const Tensor x = filled({4, 8}, f32, 1);
   expect_error([&] { kernel(x, x); }, ErrorCode::invalid_argument,
-               {line, "scale takes 3 arguments, but was given 2"});
+               {"scale takes 3 arguments, but was given 2"}, "kernel(scale, {\"scale\"");
   expect_error([&] { kernel(x, 1, 1); }, ErrorCode::invalid_argument, {"y is a Ref, but was given a number"});
   expect_error([&] { kernel(x, x, 1); }, ErrorCode::overlapping_tensors,
                {"y (4 x 8 f32) is stored to, and shares memory with x"});
@@ -85,7 +84,11 @@ TEST(Tensor, ViewsShareMemoryAndKeepItAlive) {
 
 TEST(Tensor, RejectsImpossibleGeometry) {
   const Device card = small_card();
-  expect_error([&] { Tensor::empty({4, -1}, f32, card); }, ErrorCode::shape_mismatch, {here(), "4 x -1"});
+  expect_error(
+      [&] {
+        Tensor::empty({4, -1}, f32, card);
+      },
+      ErrorCode::shape_mismatch, {"4 x -1"}, "Tensor::empty({4, -1}");
   expect_error(
       [&] {
         Tensor::empty({int64_t{1} << 40, int64_t{1} << 40}, f32, card);

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 #include <smalt/smalt.h>
 
+#include <fstream>
 #include <random>
 
 namespace smalt {
@@ -59,21 +60,27 @@ inline std::vector<float> host_product(const Tensor& a, const Tensor& b) {
   });
 }
 
-/// Expects `action` to throw an `Error` with this code whose text has every one of `phrases`.
+/// The text of the line that "file:line" names.
+inline std::string source_line(const std::string& place) {
+  const size_t colon = place.rfind(':');
+  std::ifstream file(SMALT_SOURCE_DIR "/" + place.substr(0, colon));
+  std::string text;
+  for (int line = std::atoi(place.substr(colon + 1).c_str()); line > 0; --line) std::getline(file, text);
+  return text;
+}
+
+/// Expects `action` to throw an `Error` with this code, whose text has every one of `phrases`, and whose
+/// place is a line of source that holds `source`.
 inline void expect_error(const std::function<void()>& action, ErrorCode code,
-                         std::initializer_list<std::string> phrases) {
+                         std::initializer_list<std::string> phrases, const std::string& source = {}) {
   try {
     action();
     ADD_FAILURE() << "no error was thrown";
   } catch (const Error& error) {
     EXPECT_EQ(name_of(error.code()), name_of(code)) << error.what();
     for (const std::string& phrase : phrases) EXPECT_THAT(error.what(), HasSubstr(phrase));
+    EXPECT_THAT(source_line(error.place()), HasSubstr(source)) << error.what();
   }
-}
-
-/// "file:line:" of the caller, `offset` lines on, as an error would print it.
-inline std::string here(int offset = 0, SourceLocation where = SourceLocation::current()) {
-  return to_string(SourceLocation{where.file, where.line + offset}) + ":";
 }
 
 /// Compiles a kernel of matrices of one dtype.
