@@ -16,7 +16,7 @@ function(smalt_test name)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 
-foreach(folder support layout ir lang passes codegen stand_in runtime ops)
+foreach(folder support layout ir lang passes codegen stand_in runtime ops corpus)
   add_subdirectory(${folder})
 endforeach()
 

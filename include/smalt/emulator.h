@@ -37,9 +37,12 @@ struct EmulatorOptions {
   /// A cluster whose warps go round loops more often than this, all counted together, is taken to be stuck.
   uint64_t max_loop_iterations = uint64_t{1} << 27;
 
+  /// Gets what the kernel prints, which otherwise goes to standard output.
+  std::function<void(const std::string& text)> on_print;
   /// Gets each kind of warning once a launch.
   std::function<void(const std::string& warning)> on_warning;
-  /// Gets the finished share of the grid a few times a second. An exception from it stops the launch.
+  /// Gets the finished share of the grid a few times a second, and then 1 however the launch ends. An
+  /// exception from it stops the launch.
   std::function<void(double fraction)> on_progress;
   /// When set, a launch counts its work, and passes the lines here in source order at its end.
   std::function<void(const std::vector<LineProfile>& lines)> on_profile;

@@ -25,11 +25,13 @@ smalt_component(
     instructions/matrix_tile.cpp
     instructions/mbarrier.cpp
     instructions/moves.cpp
+    instructions/printing.cpp
     instructions/tensor_core.cpp
     instructions/tensor_maps.cpp
     instructions/warp_collectives.cpp
     instructions/warp_matrices.cpp
     instructions/wgmma.cpp
+    instructions/wmma.cpp
     machine/barriers.cpp
     machine/block.cpp
     machine/cluster.cpp

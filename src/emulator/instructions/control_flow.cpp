@@ -2,6 +2,7 @@
 
 #include "emulator/decode/builder.h"
 #include "emulator/instructions/instruction_set.h"
+#include "emulator/instructions/printing.h"
 #include "emulator/machine/warp.h"
 
 namespace smalt::emulator {
@@ -78,6 +79,9 @@ void decode_call(Decoder& decoder) {
   const std::string_view name = decoder.next_operand().name;
   const std::vector<Symbol> arguments = take_call_list(decoder);
   if (name == "__assertfail") return fail_when_reached(decoder, "fails an assertion");
+  if (name == "vprintf" && results.size() == 1 && results[0].size >= 4 && arguments.size() == 2) {
+    return decoder.perform(PrintCall{results[0].index, arguments[0].index, arguments[1].index});
+  }
   const uint32_t end = skip_unless_guarded(decoder);
   decoder.builder().inline_call(name, results, arguments);
   decoder.builder().place_label(end);

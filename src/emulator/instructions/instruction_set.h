@@ -48,6 +48,7 @@ void add_cp_async(InstructionSet& set);
 void add_bulk_copies(InstructionSet& set);
 void add_tensor_maps(InstructionSet& set);
 void add_warp_matrices(InstructionSet& set);
+void add_wmma(InstructionSet& set);
 void add_wgmma(InstructionSet& set);
 
 /// Emits the instructions of the decoder's statement, or throws an `Error` that names it.

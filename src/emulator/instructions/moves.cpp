@@ -25,6 +25,7 @@ void decode_unpack(Decoder& decoder, const Type& type) {
     if (index > 0) decoder.next_step();
     decoder.result(parts[index], part);
     decoder.instruction().sources = {whole};
+    decoder.instruction().is_move = true;
     const bool is_upper_half = part.bits == 16 && type.bits == 32 && index == 1;
     decoder.compute([&part, index](In x) { return part.element(x[0], index); },
                     index == 0 ? "mov.b32" : (is_upper_half ? "unpack.b16" : ""));
@@ -41,6 +42,7 @@ void decode_mov(Decoder& decoder) {
   const Type& part = part_type(decoder, type, count);
   decoder.sources(part, count);
   decoder.instruction().taint = Taint::all;
+  decoder.instruction().is_move = true;
   const auto pack = [&part, count](In x) {
     uint64_t packed = 0;
     for (size_t index = 0; index < count; ++index) packed |= part.element(x[index]) << index * part.bits;

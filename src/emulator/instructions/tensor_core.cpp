@@ -9,11 +9,14 @@
 
 namespace smalt::emulator {
 
-MatrixForm::MatrixForm(Decoder& decoder) : saturates(decoder.take("satfinite")) {
+MatrixShape::MatrixShape(Decoder& decoder) {
   const std::string shape(decoder.take_starting("m"));
   char rest = 0;
   if (std::sscanf(shape.c_str(), "m%3dn%3dk%3d%c", &rows, &columns, &depth, &rest) != 3)
     decoder.unsupported("expected a shape");
+}
+
+MatrixForm::MatrixForm(Decoder& decoder) : MatrixShape(decoder), saturates(decoder.take("satfinite")) {
   constexpr std::string_view kInputs = "f16 bf16 tf32 e4m3 e5m2 f64 u8 s8 u4 s4";
   accumulator = &decoder.take_type("f16 f32 f64 s32");
   a = &decoder.take_type(kInputs);

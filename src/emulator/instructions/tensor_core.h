@@ -16,7 +16,16 @@ inline constexpr int kMaxColumns = 256;
 /// The 32-bit words along K in a row of A or a column of B, at most.
 inline constexpr int kMaxDepthWords = 8;
 
-struct MatrixForm {
+struct MatrixShape {
+  /// Takes a modifier such as `.m16n8k16`.
+  explicit MatrixShape(Decoder& decoder);
+
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+};
+
+struct MatrixForm : MatrixShape {
   /// Takes the shape, `.satfinite`, and the types of D, A and B.
   explicit MatrixForm(Decoder& decoder);
 
@@ -27,9 +36,6 @@ struct MatrixForm {
     return type_named(accumulator->bits == 64 ? "b64" : "b32");
   }
 
-  int rows = 0;
-  int columns = 0;
-  int depth = 0;
   const Type* accumulator;
   const Type* a;
   const Type* b;

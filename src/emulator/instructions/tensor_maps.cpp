@@ -78,13 +78,16 @@ Fields read_map(Warp& warp, int lane, const Address& address) {
   }
   if (region.shadow != nullptr) {
     Accessor(warp, region, warp.stamp(lane_bit(lane), false)).visit_range(place.offset, kMapBytes);
-    const auto& acquired = warp.block.acquired_tensor_maps;
-    if (was_written_by_kernel(region, place.offset, kMapBytes) &&
-        std::ranges::count(acquired, region.address + place.offset) == 0) {
-      warp.fail(FaultKind::unordered, lane_bit(lane),
-                fmt::format("uses the tensor map at {}, which the kernel wrote, with no fence for it",
-                            region.describe(place.offset)),
-                "run fence.proxy.tensormap::generic.acquire on it first");
+    const auto state =
+        warp.block.tensor_maps.try_emplace(region.address + place.offset, TensorMapState::released)
+            .first->second;
+    if (state != TensorMapState::acquired && was_written_by_kernel(region, place.offset, kMapBytes)) {
+      warp.fail(
+          FaultKind::unordered, lane_bit(lane),
+          fmt::format("uses the tensor map at {}, which the kernel wrote, with no proxy fence to {} it",
+                      region.describe(place.offset),
+                      state == TensorMapState::changed ? "release" : "acquire"),
+          "run fence.proxy.tensormap::generic.release after the change, and its .acquire before the use");
     }
   }
   Fields fields;
@@ -137,7 +140,7 @@ void decode_replace(Decoder& decoder) {
       Accessor(warp, *place.region, warp.stamp(lane_bit(lane), true)).visit_range(place.offset, kMapBytes);
       const uint64_t bits = warp.read(value, lane);
       std::memcpy(place.data() + offset, &bits, type.bytes());
-      std::erase(warp.block.acquired_tensor_maps, place.region->address + place.offset);
+      warp.block.tensor_maps[place.region->address + place.offset] = TensorMapState::changed;
     }
   });
 }
@@ -158,20 +161,24 @@ void decode_publish(Decoder& decoder) {
     Accessor(warp, *target.region, warp.stamp(lane_bit(lane), true)).visit_range(target.offset, kMapBytes);
     if (warp.is_checked) warp.order.synchronize(lanes);
     std::memcpy(target.data(), source.data(), kMapBytes);
-    std::erase(warp.block.acquired_tensor_maps, target.region->address + target.offset);
+    warp.block.tensor_maps[target.region->address + target.offset] = TensorMapState::released;
   });
 }
 
+void release_maps(Warp& warp, LaneMask /*lanes*/) {
+  for (auto& [address, state] : warp.block.tensor_maps) state = std::max(state, TensorMapState::released);
+}
+
 void decode_fence(Decoder& decoder) {
-  if (!decoder.take_ordering({}).acquires) return decoder.perform([](Warp& /*warp*/, LaneMask /*lanes*/) {});
+  if (!decoder.take_ordering({}).acquires) return decoder.perform(release_maps);
   const Address address = decoder.address(Space::generic);
   decoder.immediate(kMapBytes);
   decoder.perform([=](Warp& warp, LaneMask lanes) {
-    auto& acquired = warp.block.acquired_tensor_maps;
     for (int lane : each_bit(lanes)) {
       const uint64_t map = generic_address(warp, address, lane);
       locate(warp, lane, map, Space::global, {kMapBytes, kMapAlignment});
-      if (std::ranges::count(acquired, map) == 0) acquired.push_back(map);
+      TensorMapState& state = warp.block.tensor_maps.try_emplace(map, TensorMapState::acquired).first->second;
+      if (state == TensorMapState::released) state = TensorMapState::acquired;
     }
   });
 }

@@ -44,7 +44,7 @@ void Block::start(uint32_t cluster_index) {
   mbarrier_count = 0;
   register_pool.free = 0;
   exit_clock.clear();
-  acquired_tensor_maps.clear();
+  tensor_maps.clear();
   outstanding_.clear();
 }
 

@@ -15,6 +15,9 @@ namespace smalt::emulator {
 
 struct MatrixTile;
 
+/// How far a tensor map has come from the generic proxy to its own.
+enum class TensorMapState : uint8_t { changed, released, acquired };
+
 /// A thread block. One object serves many blocks of the grid in turn.
 class Block {
  public:
@@ -48,8 +51,8 @@ class Block {
   RegisterPool register_pool;
   /// What is over when its exited threads are.
   Clock exit_clock;
-  /// Tensor maps in global memory that a tensormap proxy fence has acquired.
-  std::vector<uint64_t> acquired_tensor_maps;
+  /// The tensor maps in global memory that the block has changed or fenced, by address.
+  std::map<uint64_t, TensorMapState> tensor_maps;
   /// Where the operands of recent `wgmma`s lie, by descriptor and shape.
   std::map<std::pair<uint64_t, int>, std::shared_ptr<const MatrixTile>> matrix_tiles;
 

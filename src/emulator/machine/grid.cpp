@@ -151,6 +151,7 @@ void run_grid(Launch& launch, uint32_t resident_clusters) {
     }
     grid.work();
   }
+  launch.end_progress();
   grid.finish();
 }
 

@@ -123,6 +123,15 @@ void Launch::postpone(const Fault& fault) {
   has_postponed_ = true;
 }
 
+void Launch::print(const std::string& text) {
+  const std::lock_guard lock(callbacks_);
+  if (options.on_print) {
+    options.on_print(text);
+  } else {
+    fmt::print("{}", text);
+  }
+}
+
 void Launch::note_finished(uint32_t cluster, bool has_released) {
   if (options.check && !has_released) is_silent_[cluster] = true;
   ++finished_count_;
@@ -135,7 +144,12 @@ void Launch::keep_going() {
   const auto now = std::chrono::steady_clock::now();
   if (!lock || now - last_report_ < std::chrono::milliseconds(200)) return;
   last_report_ = now;
+  has_reported_ = true;
   options.on_progress(static_cast<double>(finished_count_) / cluster_count);
+}
+
+void Launch::end_progress() const {
+  if (has_reported_) options.on_progress(1);
 }
 
 Releases& Launch::releases_at(const Region& region, uint64_t offset, uint32_t cluster) {

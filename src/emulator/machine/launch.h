@@ -68,12 +68,17 @@ class Launch {
   bool has_postponed_fault() const { return has_postponed_.load(); }
   const Fault& postponed_fault() const { return *postponed_; }
 
+  /// For what the kernel prints.
+  void print(const std::string& text);
+
   void note_finished(uint32_t cluster, bool has_released);
   /// Whether a cluster has finished without releasing anything through memory.
   bool ended_silently(uint32_t cluster) const { return is_silent_[cluster].load(std::memory_order_relaxed); }
   void cancel() { is_cancelled_ = true; }
   /// Reports progress when that is due. Throws `Cancelled` after `cancel`.
   void keep_going();
+  /// Reports the end, if there has been any report.
+  void end_progress() const;
 
   /// The releases on the word at `offset` of a region. The caller holds `atomics`.
   Releases& releases_at(const Region& region, uint64_t offset, uint32_t cluster);
@@ -117,6 +122,7 @@ class Launch {
   std::optional<Fault> postponed_;
   std::atomic<bool> is_cancelled_ = false;
   std::atomic<uint32_t> finished_count_ = 0;
+  bool has_reported_ = false;
   std::chrono::steady_clock::time_point last_report_ = std::chrono::steady_clock::now();
 };
 

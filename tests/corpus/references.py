@@ -1,0 +1,202 @@
+"""What the cases should compute, in float64 or in exact integers.
+
+A reference takes the input buffers by name, then the case's args, and returns the output buffers by name.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+
+def axpy(x: Array, y: Array, alpha: float) -> Arrays:
+    return {"y": alpha * x + y}
+
+
+def reverse(x: Array) -> Arrays:
+    return {"y": x[..., ::-1]}
+
+
+def row_sum(x: Array) -> Arrays:
+    return {"y": x.sum(-1)}
+
+
+def softmax(x: Array) -> Arrays:
+    weight = np.exp(x - x.max(-1, keepdims=True))
+    return {"y": weight / weight.sum(-1, keepdims=True)}
+
+
+def layer_norm(x: Array, gain: Array, bias: Array, eps: float) -> Arrays:
+    return {"y": (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * gain + bias}
+
+
+def bin_stats(key: Array, x: Array, total: Array, count: Array, peak: Array) -> Arrays:
+    slot = key.astype(int) % len(total)
+    np.add.at(total, slot, x)
+    np.add.at(count, slot, 1)
+    np.maximum.at(peak, slot, key)
+    return {"total": total, "count": count, "peak": peak}
+
+
+def matmul(a: Array, b: Array, trans_a: bool, trans_b: bool, accumulate: bool, c: Array | None = None) -> Arrays:
+    """Where c is also an input, whatever lies outside the product's corner of it must survive."""
+    product = (a.T if trans_a else a) @ (b.T if trans_b else b)
+    if c is None:
+        return {"c": product}
+    m, n = product.shape
+    c[:m, :n] = c[:m, :n] + product if accumulate else product
+    return {"c": c}
+
+
+def attention(q: Array, k: Array, v: Array, scale: float, causal: bool) -> Arrays:
+    score = q @ k.swapaxes(-1, -2) * scale
+    if causal:
+        score = np.where(np.tri(*score.shape[-2:], dtype=bool), score, -np.inf)
+    return {"o": softmax(score)["y"] @ v}
+
+
+def repeated_product(a: Array, b: Array, count: int) -> Arrays:
+    return {"c": np.stack([a @ b.T] * count)}
+
+
+def small_integer_products(a: Array, b: Array, count: int) -> Arrays:
+    """The operands are the low bits of a and b, as the types of each variant in cute_mma.cu read them."""
+
+    def read(x: Array, dtype: str) -> Array:
+        values = 1 << int(dtype[1])
+        return (x + values // 2) % values - values // 2 if dtype[0] == "s" else x % values
+
+    variants = ("s8 s8", "u8 u8", "s8 u8", "s4 s4", "u4 u4", "s4 u4")[:count]
+    return {"c": np.stack([read(a, types[:2]) @ read(b, types[3:]).T for types in variants])}
+
+
+def shift(x: Array, by: int) -> Arrays:
+    steps = [by] * (x.ndim - 1) + [16 * by]
+    padded = np.pad(x, [(abs(step), abs(step)) for step in steps])
+    starts = [abs(step) + step for step in steps]
+    return {"y": 2 * padded[tuple(slice(start, start + size) for start, size in zip(starts, x.shape, strict=True))]}
+
+
+def transpose(x: Array) -> Arrays:
+    return {"y": x.T}
+
+
+def running_sum(x: Array) -> Arrays:
+    return {"y": x.cumsum(0)}
+
+
+def row_statistics(x: Array, bins: int) -> Arrays:
+    counts = np.stack([np.bincount(row.astype(int) % bins, minlength=bins) for row in x])
+    return {"sums": x.cumsum(1), "ordered": np.sort(x), "largest": x.argmax(1), "counts": counts}
+
+
+def functions(x: Array) -> Arrays:
+    size = np.abs(x) + 0.5
+    rows = (
+        np.sin(x), np.cos(x), np.exp(x), np.log(size), np.sqrt(size), size**-0.5, np.vectorize(math.erf)(x),
+        1 / (1 + np.exp(-x)), np.floor(x), np.ceil(x), np.tanh(x), size**x, np.arctan(x), x.clip(-1, 1),
+    )  # fmt: skip
+    return {"y": np.stack(rows)}
+
+
+def casts(x: Array) -> Arrays:
+    floats = (np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
+    types = (*floats, np.int8, np.int16, np.int64, np.float64)
+    return {"y": np.stack([(16 * x).astype(dtype).astype(np.float64) for dtype in types])}
+
+
+def intrinsics(x: Array) -> Arrays:
+    """The rows of intrinsics.cu, from the CUDA manual's words for each function."""
+    values = [int(value) for value in x]
+    words = [value * 2654435761 % 2**32 for value in values]
+
+    def signed(value: int, bits: int = 32) -> int:
+        return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+    def cut(value: int, digits: int, upward: bool = False) -> int:
+        unit = 1 << max(value.bit_length() - digits, 0)
+        return -(-value // unit) * unit if upward else value // unit * unit
+
+    def lanes(test: Callable[[int], bool]) -> int:
+        return sum(1 << lane for lane in range(32) if test(lane))
+
+    def row(lane: int) -> list[int]:
+        v, u, w = values[lane], words[lane], words[lane ^ 1]
+        bytes_of = (w << 32 | u).to_bytes(8, "little")
+        tf32_unit = 1 << max((u >> 8).bit_length() - 11, 0)
+        return [
+            u.bit_count(),
+            32 - (u >> lane).bit_length(),
+            int(f"{u:032b}"[::-1], 2),
+            int.from_bytes(bytes(bytes_of[index] for index in (1, 6, 3, 4)), "little"),
+            u * w >> 32,
+            signed(u) * signed(w) >> 32,
+            (w << 32 | u) >> lane,
+            math.trunc(signed(u) / (v | 1)),
+            (u << 32 | w) % (w | 1),
+            (u << 32 | w) * (w << 32 | u) >> 80,
+            v + sum(signed(bytes_of[index], 8) * signed(bytes_of[index + 4], 8) for index in range(4)),
+            math.trunc(signed(u, 16) / signed(w | 1, 8)),
+            math.floor(v / 8),
+            math.ceil(v / 8),
+            round(v / 8),
+            cut(u >> 1, 24) % 2**32,
+            cut(u >> 2, 24, upward=True),
+            cut((u >> 17) * (w >> 17) + lane, 24),
+            ((u >> 8) + tf32_unit // 2) // tf32_unit * tf32_unit,
+            cut(u >> 17, 11),
+            int(np.float16(v) * np.float16(7)),
+            int(np.float32(3 * v).astype(ml_dtypes.bfloat16)),
+            values[lane - 3 if lane % 16 >= 3 else lane],
+            values[lane + 5 if lane < 27 else lane],
+            values[lane // 8 * 8 + u % 8],
+            lanes(lambda other: values[other] > 0),
+            lanes(lambda other: values[other] % 4 == v % 4),
+            sum(values),
+            min(values[other] for other in range(32) if other % 2 == lane % 2),
+            2 * any(value > 900 for value in values) + all(value > -900 for value in values),
+            words[u % 32],
+            (v + 1, v * 3, v ^ 5, -v, v * v, 7)[u % 6],
+        ]
+
+    return {"y": np.array([[signed(value) for value in row(lane)] for lane in range(32)], dtype=np.float64).T}
+
+
+def atomic_kinds(x: Array) -> Arrays:
+    v = x.astype(np.int64)
+    total, ones = v.sum(), (v & 1).sum()
+    bits = (np.bitwise_and.reduce(v | 0x5555), np.bitwise_or.reduce(v & 0x3333), np.bitwise_xor.reduce(v))
+    return {
+        "y": np.array([total, v.min(), v.max(), *bits, len(v) % 50, total, total, total, ones, ones], dtype=np.float64)
+    }
+
+
+REFERENCES: dict[str, Callable[..., Arrays]] = {
+    function.__name__: function
+    for function in (
+        axpy,
+        reverse,
+        row_sum,
+        softmax,
+        layer_norm,
+        bin_stats,
+        matmul,
+        attention,
+        repeated_product,
+        small_integer_products,
+        shift,
+        transpose,
+        running_sum,
+        row_statistics,
+        functions,
+        casts,
+        intrinsics,
+        atomic_kinds,
+    )
+}
