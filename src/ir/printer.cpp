@@ -36,7 +36,7 @@ class Printer {
  private:
   std::string argument(size_t index) const {
     const ArgumentType& type = function_.signature[index];
-    const std::string head = fmt::format("{}: {}", function_.argument_names[index], type.dtype);
+    std::string head = fmt::format("{}: {}", function_.argument_names[index], type.dtype);
     if (!type.is_tensor) return head;
     return fmt::format("{} rank({}) contiguous({}) alignment({}, {})", head, type.rank, type.contiguous_axis,
                        type.alignment, type.row_alignment);

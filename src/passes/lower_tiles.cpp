@@ -61,6 +61,7 @@ void lower(Builder& builder, const TileGrid& grid, Region& body) {
   Function& function = builder.function();
   const int cluster_shift = std::countr_zero(static_cast<unsigned>(grid.cluster_blocks));
   std::vector<Scalar> counts;
+  counts.reserve(grid.tile.size());
   for (int axis = 0; axis < std::ssize(grid.tile); ++axis) {
     counts.push_back(builder.tile_count({grid.argument, axis, grid.tile[axis]}));
   }

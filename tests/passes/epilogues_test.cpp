@@ -25,7 +25,7 @@ class Epilogues : public ::testing::Test {
       }
     });
     kernel(a, b, extra, c);
-    const std::string ptx = kernel.compile({a, b, extra, c}).ptx();
+    std::string ptx = kernel.compile({a, b, extra, c}).ptx();
     EXPECT_THAT(blemishes_in(assemble(ptx, Target::sm_90a).report), IsEmpty());
     return ptx;
   }

@@ -29,7 +29,7 @@ class Pipelines : public ::testing::Test {
     std::vector<float> wanted = host_product(a, b);
     for (float& value : wanted) value *= factor;
     EXPECT_EQ(c.to_vector(), wanted);
-    const std::string ptx = kernel.compile({a, b, c}).ptx();
+    std::string ptx = kernel.compile({a, b, c}).ptx();
     EXPECT_THAT(blemishes_in(assemble(ptx, Target::sm_90a).report), IsEmpty());
     return ptx;
   }
