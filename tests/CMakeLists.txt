@@ -16,12 +16,12 @@ function(smalt_test name)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 
-foreach(folder support layout ir lang passes codegen stand_in runtime ops corpus)
+foreach(folder support layout ir lang passes codegen stand_in runtime ops emulator corpus)
   add_subdirectory(${folder})
 endforeach()
 
 # These drive the built programs, with pytest.
-foreach(folder cli tools)
+foreach(folder emulator cli tools)
   add_test(NAME ${folder} COMMAND ${SMALT_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT SMALT_BUILD=${PROJECT_BINARY_DIR})
 endforeach()

@@ -39,7 +39,7 @@ struct EmulatorOptions {
 
   /// Gets what the kernel prints, which otherwise goes to standard output.
   std::function<void(const std::string& text)> on_print;
-  /// Gets each kind of warning once a launch.
+  /// Gets the first warning of each kind, at the end of the launch.
   std::function<void(const std::string& warning)> on_warning;
   /// Gets the finished share of the grid a few times a second, and then 1 however the launch ends. An
   /// exception from it stops the launch.

@@ -47,6 +47,11 @@ void DeviceOptions::add_to(CLI::App& command) {
       .add_flag("--strict", emulator_.strict,
                 "Make faults of the ways in which other compilers bend the PTX manual")
       ->excludes("--no-check");
+  command
+      .add_option("--max-iterations", emulator_.max_loop_iterations,
+                  "Turns of a cluster's loops after which the emulator takes it to be stuck")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
   command.add_flag_callback(
       "--profile", [this] { emulator_.on_profile = print_profile; },
       "Print what the emulator counted for each source line");

@@ -11,6 +11,7 @@ smalt_component(
     checks/warp_order.cpp
     decode/builder.cpp
     decode/decoder.cpp
+    decode/data_flow.cpp
     instructions/atomics.cpp
     instructions/barriers_and_fences.cpp
     instructions/bulk_copies.cpp
@@ -52,6 +53,8 @@ smalt_component(
     syntax/parser.cpp
   USES support)
 target_link_libraries(smalt_emulator PRIVATE hwy::hwy Threads::Threads)
+# Without this, position-independent code cannot inline the small functions of the checks' inner loops.
+target_compile_options(smalt_emulator PRIVATE -fno-semantic-interposition)
 
 # The kernels are plain loops over a warp, which the compiler must turn into vector code for each of Highway's
 # targets. Hosts without AVX2 use the instructions' scalar definitions, which saves compiling them twice more.

@@ -21,6 +21,8 @@ struct alignas(64) Lanes : PerLane<uint32_t> {};
 
 constexpr LaneMask lane_bit(int lane) { return LaneMask{1} << lane; }
 constexpr int first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
+/// Unlike `std::has_single_bit`, this is no library call where the host may lack `popcnt`.
+constexpr bool is_one_lane(LaneMask lanes) { return lanes != 0 && (lanes & (lanes - 1)) == 0; }
 constexpr LaneMask lane_range(int first, int count) {
   return static_cast<LaneMask>(((uint64_t{1} << count) - 1) << first);
 }
@@ -40,5 +42,16 @@ class SetBits {
 };
 
 constexpr SetBits each_bit(uint64_t mask) { return SetBits(mask); }
+
+/// For hot loops: a whole warp gets a loop that the compiler can unroll.
+template <typename Visit>
+[[gnu::always_inline]] inline void for_each_lane(LaneMask lanes, Visit visit) {
+  if (lanes != kAllLanes) {
+    for (int lane : each_bit(lanes)) visit(lane);
+    return;
+  }
+#pragma GCC unroll 4
+  for (int lane = 0; lane < kWarpSize; ++lane) visit(lane);
+}
 
 }  // namespace smalt::emulator

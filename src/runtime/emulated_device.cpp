@@ -1,6 +1,7 @@
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 
 #include "emulator/emulator.h"
 #include "runtime/argument_pack.h"
@@ -33,12 +34,18 @@ class EmulatedBackend : public Backend {
         options_(options) {}
 
   std::shared_ptr<std::byte> allocate(size_t size) override {
-    constexpr int64_t kAlignment = 256;
-    void* data = std::aligned_alloc(kAlignment, round_up(std::max<int64_t>(size, 1), kAlignment));
-    if (data == nullptr) {
+    // Each tensor has empty address space on both sides, so that an overrun cannot land in a neighbour.
+    constexpr int64_t kHugePage = 2 << 20;
+    const size_t margin = std::min<int64_t>(round_up(size + 1, kHugePage), 64 * kHugePage);
+    const size_t mapped = size + 2 * margin + kHugePage;
+    void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (size > mapped || start == MAP_FAILED) {
       fail(ErrorCode::device_failure, {}, fmt::format("cannot allocate {} bytes of host memory", size));
     }
-    return {static_cast<std::byte*>(data), std::free};
+    std::byte* data =
+        static_cast<std::byte*>(start) + margin + -reinterpret_cast<uintptr_t>(start) % kHugePage;
+    if (size >= kHugePage) madvise(data, size, MADV_HUGEPAGE);  // Only a hint, so it may fail.
+    return {data, [=](std::byte* /*data*/) { munmap(start, mapped); }};
   }
 
   void upload(std::byte* destination, std::span<const std::byte> source) override {

@@ -2,8 +2,11 @@
 #include <smalt/launch_file.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -84,6 +87,8 @@ class LaunchFile {
   }
 
  private:
+  bool has_host_memory() const { return !backend_.info().memory_space; }
+
   std::string read_path(const JsonNode& node) const { return (folder_ / node.text()).lexically_normal(); }
 
   void add_buffer(const std::string& name, const JsonNode& node) {
@@ -106,22 +111,29 @@ class LaunchFile {
       }
     }
     const std::optional<JsonNode> input = node.find("input");
-    // All ones is a NaN in every float type, which makes an element that the kernel skipped easy to see.
-    const std::string contents = input ? read_input(*input, size, description) : std::string(size, '\xff');
+    const std::string input_path = input ? find_input(*input, size, description) : std::string();
     buffer.size = size;
     buffer.memory = backend_.allocate(size);
-    backend_.upload(buffer.memory.get(), std::as_bytes(std::span(contents)));
+    std::vector<std::byte> staging(has_host_memory() ? 0 : size);
+    std::byte* contents = has_host_memory() ? buffer.memory.get() : staging.data();
+    if (!input) {
+      // All ones is a NaN in every float type, which makes an element that the kernel skipped easy to see.
+      std::fill_n(contents, size, std::byte{0xff});
+    } else if (!std::ifstream(input_path, std::ios::binary).read(reinterpret_cast<char*>(contents), size)) {
+      input->reject(fmt::format("cannot read {}: {}", input_path, std::strerror(errno)));
+    }
+    if (!has_host_memory()) backend_.upload(buffer.memory.get(), staging);
     arguments_.add_region({name, buffer.memory.get(), buffer.size, true, input.has_value()});
   }
 
-  std::string read_input(const JsonNode& node, int64_t size, const std::string& description) const {
-    const std::string path = read_path(node);
+  std::string find_input(const JsonNode& node, int64_t size, const std::string& description) const {
+    std::string path = read_path(node);
     std::error_code error;
     const uintmax_t found = std::filesystem::file_size(path, error);
     if (error) node.reject(fmt::format("cannot read {}: {}", path, error.message()));
     if (found != size)
       node.reject(fmt::format("{} has {} bytes, but {} takes {}", path, found, description, size));
-    return read_file(path, size);
+    return path;
   }
 
   const Buffer& find_buffer(const JsonNode& node) const {
@@ -215,6 +227,11 @@ class LaunchFile {
     std::vector<OutputFile> files;
     for (const auto& [name, buffer] : buffers_) {
       if (buffer.output_path.empty()) continue;
+      if (has_host_memory()) {
+        files.push_back(
+            {buffer.output_path, {reinterpret_cast<const char*>(buffer.memory.get()), buffer.size}});
+        continue;
+      }
       std::string& bytes = contents.emplace_back(buffer.size, '\0');
       backend_.download(std::as_writable_bytes(std::span(bytes)), buffer.memory.get());
       files.push_back({buffer.output_path, bytes});

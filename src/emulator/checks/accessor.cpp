@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <tuple>
 
-#include "emulator/checks/reports.h"
 #include "emulator/machine/cluster.h"
 
 namespace smalt::emulator {
@@ -49,6 +49,21 @@ bool holds_value(const ShadowPage& page, uint32_t cell) {
   return !page.writes.empty() && page.writes[cell].time != 0 && !page.writes[cell].is_garbage;
 }
 
+constexpr uint32_t kMaskBytes = 32;
+
+uint32_t bytes_without_value(const Region& region, uint64_t offset, uint32_t size) {
+  const uint64_t start = region.shadow_offset + offset;
+  uint32_t bytes = 0;
+  for_each_page(region, start, size, [&](const ShadowPage& page, uint64_t position, uint32_t length) {
+    for (const uint64_t end = position + length; position < end;) {
+      const uint64_t next = std::min(end, ((position >> page.shift) + 1) << page.shift);
+      if (!holds_value(page, cell_at(page, position))) bytes |= lane_range(position - start, next - position);
+      position = next;
+    }
+  });
+  return bytes;
+}
+
 }  // namespace
 
 Accessor::Accessor(Warp& warp, const Region& region, const Stamp& stamp, LaneMask issuers)
@@ -75,8 +90,10 @@ void Accessor::for_each_view(LaneMask lanes, Visit visit) {
   }
 }
 
-void Accessor::visit_lanes(LaneMask lanes, const PerLane<uint64_t>& offsets, uint32_t size,
-                           const std::byte* values) {
+[[gnu::flatten]] void Accessor::visit_lanes(LaneMask lanes, const PerLane<uint64_t>& offsets, uint32_t size,
+                                            const std::byte* values) {
+  lanes_ = lanes;
+  offsets_ = &offsets;
   for_each_view(lanes, [&](LaneMask left) {
     while (left != 0) {
       // Lanes side by side in memory are one access, and so are lanes that read the same bytes.
@@ -96,13 +113,13 @@ void Accessor::visit_lanes(LaneMask lanes, const PerLane<uint64_t>& offsets, uin
   });
 }
 
-void Accessor::visit_range(uint64_t offset, uint64_t size) {
+[[gnu::flatten]] void Accessor::visit_range(uint64_t offset, uint64_t size) {
   for_each_view(issuers_ != 0 ? issuers_ : stamp_.lanes, [&](LaneMask /*lanes*/) {
     visit_run(region_.shadow_offset + offset, size, stamp_, nullptr);
   });
 }
 
-void Accessor::visit_run(uint64_t start, uint64_t size, const Stamp& stamp, const std::byte* values) {
+void Accessor::visit_run(uint64_t start, uint64_t size, Stamp stamp, const std::byte* values) {
   for_each_page(region_, start, size, [&](ShadowPage& page, uint64_t position, uint32_t length) {
     if (stamp.is_write && !page.matrix_reads.empty()) check_matrix_reads(page, position, length, stamp);
     fit_cells(page, position, length);
@@ -122,11 +139,15 @@ void Accessor::visit_run(uint64_t start, uint64_t size, const Stamp& stamp, cons
   });
 }
 
-void Accessor::check_chunks(std::span<const PageChunks> footprint) {
+[[gnu::flatten]] void Accessor::check_chunks(std::span<const PageChunks> footprint) {
   for_each_view(issuers_, [&](LaneMask /*lanes*/) {
-    Stamp checked;
     for (const auto& [index, chunks] : footprint) {
-      const ShadowPage& page = region_.shadow->page(index);
+      ShadowPage& page = region_.shadow->page(index);
+      const std::span<const Stamp> writers = page.writers();
+      if (!writers.empty() && std::all_of(writers.begin(), writers.end(),
+                                          [&](const Stamp& write) { return plainly_follows(write); })) {
+        continue;
+      }
       cell_bytes_ = 1 << page.shift;
       const uint32_t step = std::max(cell_bytes_, ShadowPage::kChunkBytes);
       const uint64_t step_chunks = ~uint64_t{0} >> (64 - step / ShadowPage::kChunkBytes);
@@ -134,11 +155,8 @@ void Accessor::check_chunks(std::span<const PageChunks> footprint) {
         const uint32_t start = std::countr_zero(left) * ShadowPage::kChunkBytes & ~(step - 1);
         left &= ~(step_chunks << start / ShadowPage::kChunkBytes);
         for (uint32_t offset = start; offset < start + step; offset += cell_bytes_) {
-          const uint32_t cell = offset >> page.shift;
-          if (holds_value(page, cell) && page.writes[cell] == checked) continue;
           position_ = index * ShadowPage::kBytes + offset;
-          check_last_write(page, cell, stamp_);
-          if (holds_value(page, cell)) checked = page.writes[cell];
+          check_last_write(page, offset >> page.shift, stamp_);
         }
       }
     }
@@ -163,8 +181,7 @@ void Accessor::check_matrix_reads(ShadowPage& page, uint64_t position, uint32_t 
   const uint64_t chunks = ~uint64_t{0} >> (63 - (last - first)) << first;
   position_ = position;
   for (const ShadowPage::MatrixRead& read : page.matrix_reads) {
-    if ((read.chunks & chunks) != 0 && !follows(read.stamp, now, Link::executed))
-      report_race(read.stamp, now);
+    if ((read.chunks & chunks) != 0) check_order(read.stamp, now);
   }
   if (size == ShadowPage::kBytes) page.matrix_reads.clear();
 }
@@ -174,11 +191,11 @@ bool Accessor::check_last_write(const ShadowPage& page, uint32_t cell, const Sta
   saw_unwritten_ |= !holds_value(page, cell) && !region_.is_initialized;
   if (page.writes.empty() || page.writes[cell].lanes == 0) return false;
   if (are_morally_strong(page.writes[cell])) return true;
-  check_write(page.writes[cell], now);
+  check_order(page.writes[cell], now);
   return false;
 }
 
-void Accessor::visit_cell(ShadowPage& page, uint32_t cell, const Stamp& now) {
+void Accessor::visit_cell(ShadowPage& page, uint32_t cell, Stamp now) {
   if (check_last_write(page, cell, now) && observes_) page.writes[cell] = kSettled;
   for (uint32_t layer = page.depths.empty() ? 0 : page.depths[cell]; layer-- > 0;) {
     const Stamp& other = page.other(cell, layer);
@@ -186,10 +203,8 @@ void Accessor::visit_cell(ShadowPage& page, uint32_t cell, const Stamp& now) {
     bool is_superseded = now.is_write && !now.is_strong;
     if (are_morally_strong(other)) {
       is_superseded = observes_ && other.is_write;
-    } else if (other.is_write) {
-      check_write(other, now);
-    } else if (!follows(other, now, Link::executed)) {
-      report_race(other, now);
+    } else {
+      check_order(other, now);
     }
     if (is_superseded) page.remove_other(cell, layer);
   }
@@ -205,6 +220,7 @@ void Accessor::record_write(ShadowPage& page, uint32_t cell, const Stamp& now) {
   // Another strong write will not be checked against this one, so it must still meet the one before.
   if (now.is_strong && page.writes[cell].lanes != 0) remember(page, cell, page.writes[cell]);
   page.writes[cell] = now;
+  page.has_summary = false;
 }
 
 void Accessor::remember(ShadowPage& page, uint32_t cell, const Stamp& stamp) {
@@ -223,7 +239,7 @@ void Accessor::remember(ShadowPage& page, uint32_t cell, const Stamp& stamp) {
       return;
     } else if (other.spread != stamp.spread || (other.lanes & ~stamp.lanes) != 0) {
       // Once the warp has synchronised, any of its lanes stands for the others.
-      if (!warp_.order.is_own(stamp) || !follows(other, stamp, Link::executed)) continue;
+      if (!warp_.order.is_own(stamp) || !view_->clock.executed.plainly_knows(other)) continue;
     }
     other = stamp;
     return;
@@ -231,30 +247,87 @@ void Accessor::remember(ShadowPage& page, uint32_t cell, const Stamp& stamp) {
   page.add_other(cell, stamp);
 }
 
-void Accessor::check_write(const Stamp& write, const Stamp& now) {
-  if (!follows(write, now, link_after(write))) {
-    const std::byte* present = region_.data + (position_ - region_.shadow_offset);
-    if (incoming_ == nullptr || warp_.code.instructions[write.pc].is_asynchronous ||
-        std::memcmp(incoming_, present, cell_bytes_) != 0) {
-      report_race(write, now);
+bool Accessor::plainly_follows(const Stamp& earlier) const {
+  if (earlier.cluster != stamp_.cluster) return false;
+  const Clock& clock = view_->clock;
+  if (!earlier.is_write || earlier.in_async_proxy) return clock.executed.plainly_knows(earlier);
+  if (!clock.visible.plainly_knows(earlier)) return false;
+  if (!stamp_.in_async_proxy || clock.proxied[region_.owner != nullptr ? 1 : 0].plainly_knows(earlier))
+    return true;
+  const Launch& launch = warp_.launch;
+  if (stamp_.is_write) return launch.was_warned(Bend::unfenced_overwrite);
+  return launch.is_cp_async(earlier) && launch.was_warned(Bend::unfenced_cp_async);
+}
+
+void Accessor::check_order(const Stamp& earlier, Stamp now) {
+  if (plainly_follows(earlier)) return;
+  earlier.is_write ? check_write(earlier, now) : check_read(earlier, now);
+}
+
+[[gnu::noinline]] void Accessor::check_read(const Stamp& read, Stamp now) {
+  if (excuses_guess(read, now) || follows(read, now, Link::executed)) return;
+  const auto race = [&] { return race_fault(conflict(read, now)); };
+  if (!overwrites_in_lockstep(read, now)) throw race();
+  warp_.launch.bend(Bend::lockstep_overwrite, race);
+}
+
+[[gnu::noinline]] void Accessor::check_write(const Stamp& write, Stamp now) {
+  Launch& launch = warp_.launch;
+  if (excuses_guess(write, now)) return;
+  if (follows(write, now, link_after(write))) {
+    if (!now.in_async_proxy || write.in_async_proxy ||
+        follows(write, now, region_.owner != nullptr ? Link::proxied_shared : Link::proxied_global)) {
+      return;
     }
-    if (!warp_.launch.was_warned(Bend::same_value_stored_twice)) {
-      warp_.launch.bend(Bend::same_value_stored_twice,
-                        race_fault({warp_, region_, position_, write, now, issuers_}));
-    }
-  } else if (now.in_async_proxy && !write.in_async_proxy &&
-             !follows(write, now, region_.owner != nullptr ? Link::proxied_shared : Link::proxied_global)) {
-    const bool is_cp_async = warp_.code.instructions[write.pc].is_asynchronous;
-    const Bend bend = now.is_write ? Bend::unfenced_overwrite : Bend::unfenced_cp_async;
-    if (!now.is_write && !is_cp_async) throw proxy_fault({warp_, region_, position_, write, now, issuers_});
-    if (!warp_.launch.was_warned(bend)) {
-      warp_.launch.bend(bend, proxy_fault({warp_, region_, position_, write, now, issuers_}));
-    }
+    const auto missing_fence = [&] { return proxy_fault(conflict(write, now)); };
+    if (!now.is_write && !launch.is_cp_async(write)) throw missing_fence();
+    return launch.bend(now.is_write ? Bend::unfenced_overwrite : Bend::unfenced_cp_async, missing_fence);
   }
+
+  const auto race = [&] { return race_fault(conflict(write, now)); };
+  if (!now.is_write && warp_.instruction().reads_memory && region_.owner == nullptr) {
+    launch.bend(Bend::unused_racing_read, race);
+    return warp_.register_state.mark_raced(now.lanes, race);
+  }
+  const std::byte* present = region_.data + (position_ - region_.shadow_offset);
+  if (incoming_ == nullptr || warp_.code.instructions[write.pc].is_asynchronous ||
+      std::memcmp(incoming_, present, cell_bytes_) != 0) {
+    throw race();
+  }
+  launch.bend(Bend::same_value_stored_twice, race);
+}
+
+/// A wrong first guess only costs a compare-and-swap loop another turn.
+bool Accessor::excuses_guess(const Stamp& earlier, const Stamp& now) {
+  const auto& [read, write] = earlier.is_write ? std::tie(now, earlier) : std::tie(earlier, now);
+  if (!write.is_strong || !warp_.code.instructions[read.pc].is_guess) return false;
+  if (!warp_.launch.was_warned(Bend::racing_guess) && !follows(earlier, now, link_after(earlier))) {
+    warp_.launch.bend(Bend::racing_guess, [&] { return race_fault(conflict(earlier, now)); });
+  }
+  return true;
+}
+
+/// Whether one lane alone overwrites global memory that it and others of its warp read in one instruction, as
+/// when a tile is smaller than the warp. The lanes of a load do not part before it is done.
+bool Accessor::overwrites_in_lockstep(const Stamp& read, const Stamp& now) const {
+  if (region_.owner != nullptr || offsets_ == nullptr || !warp_.order.is_own(read)) return false;
+  const uint64_t offset = (*offsets_)[first_lane(now.lanes)];
+  for (int lane : each_bit(lanes_ & ~now.lanes)) {
+    if ((*offsets_)[lane] == offset) return false;
+  }
+  ShadowPage& page = region_.shadow->page(position_ / ShadowPage::kBytes);
+  const uint32_t cell = cell_at(page, position_);
+  for (uint32_t layer = 0; layer < page.depths[cell]; ++layer) {
+    const Stamp& own = page.other(cell, layer);
+    if (warp_.order.is_own(own) && own.pc == read.pc && own.time == read.time &&
+        (now.lanes & ~own.lanes) == 0)
+      return true;
+  }
+  return false;
 }
 
 Link Accessor::link_after(const Stamp& earlier) const {
-  if (earlier.in_async_proxy) return Link::executed;
+  if (earlier.in_async_proxy || !earlier.is_write) return Link::executed;
   return stamp_.is_on_barrier ? Link::visible_or_init_fence : Link::visible;
 }
 
@@ -264,7 +337,7 @@ bool Accessor::are_morally_strong(const Stamp& earlier) const {
   return scope == Scope::device || is_within(scope, warp_.launch.block_of(earlier), warp_.block.id);
 }
 
-bool Accessor::follows(const Stamp& earlier, const Stamp& now, Link link) {
+[[gnu::noinline]] bool Accessor::follows(const Stamp& earlier, Stamp now, Link link) {
   const bool needs_fence = link == Link::proxied_global || link == Link::proxied_shared;
   if (!needs_fence && warp_.order.is_own(earlier) && follows_in_program_order(earlier, now)) return true;
   Answer& answer = answers_[static_cast<size_t>(link)];
@@ -279,45 +352,49 @@ bool Accessor::follows(const Stamp& earlier, const Stamp& now, Link link) {
   for (uint32_t byte = 0; byte < cell_bytes_; ++byte) {
     const LaneMask before = earlier.part(byte, 1).lanes & unknown;
     const LaneMask after = issuers_ != 0 ? issuers_ : now.part(byte, 1).lanes;
-    if (before != 0 && (before != after || !std::has_single_bit(after))) return false;
+    if (before != 0 && (before != after || !is_one_lane(after))) return false;
   }
   return true;
 }
 
 bool Accessor::follows_in_program_order(const Stamp& earlier, const Stamp& now) const {
   if (earlier.is_collective) return true;
-  if (issuers_ != 0) return earlier.lanes == issuers_ && std::has_single_bit(issuers_);
+  if (issuers_ != 0) return earlier.lanes == issuers_ && is_one_lane(issuers_);
   return earlier.lanes == now.lanes && earlier.spread == now.spread &&
-         (now.spread != 0 || std::has_single_bit(now.lanes));
+         (now.spread != 0 || is_one_lane(now.lanes));
 }
 
-void Accessor::report_race(const Stamp& earlier, const Stamp& now) const {
-  throw race_fault({warp_, region_, position_, earlier, now, issuers_});
+Conflict Accessor::conflict(const Stamp& earlier, const Stamp& now) const {
+  return {warp_, region_, position_, earlier, now, issuers_};
 }
 
-bool is_written(const Region& region, uint64_t offset, uint32_t size) {
-  return region.is_initialized || region.shadow == nullptr || was_written_by_kernel(region, offset, size);
+uint32_t unwritten_bytes(const Region& region, uint64_t offset, uint32_t size) {
+  return region.is_initialized || region.shadow == nullptr ? 0 : bytes_without_value(region, offset, size);
 }
 
 bool was_written_by_kernel(const Region& region, uint64_t offset, uint32_t size) {
-  bool found = false;
-  for_each_page(
-      region, region.shadow_offset + offset, size, [&](ShadowPage& page, uint64_t position, uint32_t length) {
-        for (uint32_t cell = cell_at(page, position); cell <= cell_at(page, position + length - 1); ++cell) {
-          found |= holds_value(page, cell);
-        }
-      });
-  return found;
+  for (uint32_t done = 0; done < size; done += kMaskBytes) {
+    const uint32_t length = std::min(size - done, kMaskBytes);
+    if (bytes_without_value(region, offset + done, length) != lane_range(0, length)) return true;
+  }
+  return false;
 }
 
-void mark_garbage(const Region& region, uint64_t offset, uint32_t size) {
-  for_each_page(
-      region, region.shadow_offset + offset, size, [](ShadowPage& page, uint64_t position, uint32_t length) {
-        fit_cells(page, position, length);
-        for (uint32_t cell = cell_at(page, position); cell <= cell_at(page, position + length - 1); ++cell) {
-          if (!page.writes.empty()) page.writes[cell].is_garbage = true;
-        }
-      });
+void mark_garbage(const Region& region, uint64_t offset, uint32_t bytes) {
+  while (bytes != 0) {
+    const int first = std::countr_zero(bytes);
+    const int count = std::countr_one(bytes >> first);
+    bytes &= ~lane_range(first, count);
+    for_each_page(region, region.shadow_offset + offset + first, count,
+                  [](ShadowPage& page, uint64_t position, uint32_t length) {
+                    fit_cells(page, position, length);
+                    page.has_summary = false;
+                    for (uint32_t cell = cell_at(page, position);
+                         cell <= cell_at(page, position + length - 1); ++cell) {
+                      if (!page.writes.empty()) page.writes[cell].is_garbage = true;
+                    }
+                  });
+  }
 }
 
 }  // namespace smalt::emulator

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "emulator/checks/reports.h"
 #include "emulator/checks/shadow.h"
 #include "emulator/checks/warp_order.h"
 #include "emulator/machine/memory.h"
@@ -33,18 +34,24 @@ class Accessor {
  private:
   template <typename Visit>
   void for_each_view(LaneMask lanes, Visit visit);
-  void visit_run(uint64_t position, uint64_t size, const Stamp& stamp, const std::byte* values);
-  void visit_cell(ShadowPage& page, uint32_t cell, const Stamp& now);
+  void visit_run(uint64_t start, uint64_t size, Stamp stamp, const std::byte* values);
+  void visit_cell(ShadowPage& page, uint32_t cell, Stamp now);
   bool check_last_write(const ShadowPage& page, uint32_t cell, const Stamp& now);
   void record_write(ShadowPage& page, uint32_t cell, const Stamp& now);
   void remember(ShadowPage& page, uint32_t cell, const Stamp& stamp);
   void check_matrix_reads(ShadowPage& page, uint64_t position, uint32_t size, const Stamp& now);
-  void check_write(const Stamp& write, const Stamp& now);
-  bool follows(const Stamp& earlier, const Stamp& now, Link link);
+  void check_order(const Stamp& earlier, Stamp now);
+  /// The quick answer for the usual pair of accesses. False says nothing.
+  bool plainly_follows(const Stamp& earlier) const;
+  void check_read(const Stamp& read, Stamp now);
+  void check_write(const Stamp& write, Stamp now);
+  bool follows(const Stamp& earlier, Stamp now, Link link);
   bool follows_in_program_order(const Stamp& earlier, const Stamp& now) const;
   bool are_morally_strong(const Stamp& earlier) const;
   Link link_after(const Stamp& earlier) const;
-  [[noreturn]] void report_race(const Stamp& earlier, const Stamp& now) const;
+  bool excuses_guess(const Stamp& earlier, const Stamp& now);
+  bool overwrites_in_lockstep(const Stamp& read, const Stamp& now) const;
+  Conflict conflict(const Stamp& earlier, const Stamp& now) const;
 
   Warp& warp_;
   const Region& region_;
@@ -54,6 +61,9 @@ class Accessor {
   bool observes_;
   bool saw_unwritten_ = false;
   const WarpOrder::View* view_ = nullptr;
+  /// The arguments of `visit_lanes`.
+  LaneMask lanes_ = 0;
+  const PerLane<uint64_t>* offsets_ = nullptr;
   /// The cell in hand: where it is in the shadow, its size, and the bytes that are about to be stored there.
   uint64_t position_ = 0;
   uint32_t cell_bytes_ = 0;
@@ -69,13 +79,13 @@ class Accessor {
   std::array<Answer, 5> answers_{};
 };
 
-/// Whether any of these bytes holds a defined value.
-bool is_written(const Region& region, uint64_t offset, uint32_t size);
+/// A bit for each of at most 32 bytes that holds no defined value.
+uint32_t unwritten_bytes(const Region& region, uint64_t offset, uint32_t size);
 
-/// Likewise, but what the region held before the launch does not count.
+/// Whether the kernel has given any of these bytes a value.
 bool was_written_by_kernel(const Region& region, uint64_t offset, uint32_t size);
 
-/// Notes that the last writes of these bytes copied undefined values.
-void mark_garbage(const Region& region, uint64_t offset, uint32_t size);
+/// Notes that the last writes copied undefined values to the bytes from `offset` on whose bit is set.
+void mark_garbage(const Region& region, uint64_t offset, uint32_t bytes);
 
 }  // namespace smalt::emulator

@@ -9,16 +9,22 @@ namespace smalt::emulator {
 
 void Times::join(const Times& other) {
   if (other.times_.empty()) return;
-  const size_t common = std::min(times_.size(), other.times_.size());
-  raise_to(times_.data(), other.times_.data(), common);
-  times_.insert(times_.end(), other.times_.begin() + common, other.times_.end());
+  const size_t units = std::min(floors_.size(), other.floors_.size());
+  for (size_t unit = 0; unit < units; ++unit) floors_[unit] = std::max(floors_[unit], other.floors_[unit]);
+  raise_to(times_.data(), other.times_.data(), units * kWarpSize);
+  if (units == other.floors_.size()) return;
+  floors_.insert(floors_.end(), other.floors_.begin() + units, other.floors_.end());
+  times_.insert(times_.end(), other.times_.begin() + units * kWarpSize, other.times_.end());
 }
 
 void Times::raise(Agent agent, uint32_t time) {
-  const size_t first = agent.unit * kWarpSize;
-  if (times_.size() <= first) times_.resize(first + kWarpSize);
-  uint32_t* unit = &times_[first];
+  if (floors_.size() <= agent.unit) {
+    floors_.resize(agent.unit + 1);
+    times_.resize(floors_.size() * kWarpSize);
+  }
+  uint32_t* unit = &times_[agent.unit * kWarpSize];
   if (agent.lanes == kAllLanes) {
+    floors_[agent.unit] = std::max(floors_[agent.unit], time);
     for (int lane = 0; lane < kWarpSize; ++lane) unit[lane] = std::max(unit[lane], time);
   } else {
     for (int lane : each_bit(agent.lanes)) unit[lane] = std::max(unit[lane], time);

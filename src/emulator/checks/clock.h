@@ -57,10 +57,22 @@ class Times {
   void raise(Agent agent, uint32_t time);
   /// The lanes of `unit` that are known up to `time`.
   LaneMask reaching(uint32_t unit, uint32_t time) const;
-  void clear() { times_.clear(); }
+  /// Whether all of `access` is known, for the usual cases in which one comparison tells. False says nothing.
+  bool plainly_knows(const Stamp& access) const {
+    if (access.unit >= floors_.size()) return false;
+    return floors_[access.unit] >= access.time ||
+           (is_one_lane(access.lanes) &&
+            times_[access.unit * kWarpSize + first_lane(access.lanes)] >= access.time);
+  }
+  void clear() {
+    times_.clear();
+    floors_.clear();
+  }
 
  private:
   std::vector<uint32_t> times_;
+  /// For each unit, a time that all of its lanes have reached.
+  std::vector<uint32_t> floors_;
 };
 
 /// A set of releases in the launch's `ReleaseGraph`. 0 is the empty one.

@@ -31,23 +31,30 @@ std::string describe_place(const Conflict& conflict) {
   return region.describe(conflict.position - region.shadow_offset);
 }
 
-/// What would order a later access after `earlier`.
-std::string missing_order(const Conflict& conflict) {
-  const Warp& warp = conflict.warp;
-  const Stamp& earlier = conflict.earlier;
-  const std::string_view opcode = warp.code.instructions[earlier.pc].opcode;
+/// How to wait for an asynchronous access. Empty for any other.
+std::string way_to_wait(const Code& code, const Stamp& access) {
+  const std::string_view opcode = code.instructions[access.pc].opcode;
   if (opcode.starts_with("wgmma")) {
     return "let wgmma.wait_group cover the product, and only then tell the writer, through a barrier";
   }
-  if (earlier.in_async_proxy && opcode.find("bulk_group") != std::string_view::npos) {
+  if (opcode.find("bulk_group") != std::string_view::npos) {
     return fmt::format(
         "have the copy's thread commit it and run cp.async.bulk.wait_group{}, then pass a barrier",
-        earlier.is_write ? " without .read" : ".read");
+        access.is_write ? " without .read" : ".read");
   }
-  if (earlier.in_async_proxy) return "wait for the phase of the mbarrier that counts all of the copy's bytes";
-  if (opcode.starts_with("cp.async.c")) {
-    return "have the copy's thread commit it and run cp.async.wait_group, then pass a barrier";
+  if (opcode.find("complete_tx::bytes") != std::string_view::npos) {
+    return "wait for the phase of the mbarrier that counts all of the copy's bytes";
   }
+  return opcode.starts_with("cp.async.c")
+             ? "have the copy's thread commit it and run cp.async.wait_group, then pass a barrier"
+             : "";
+}
+
+/// What would order a later access after the earlier one.
+std::string missing_order(const Conflict& conflict) {
+  const Warp& warp = conflict.warp;
+  const Stamp& earlier = conflict.earlier;
+  if (std::string wait = way_to_wait(warp.code, earlier); !wait.empty()) return wait;
   if (earlier.is_strong && conflict.later.is_strong)
     return "give both accesses a scope that includes the other";
   const BlockId other = warp.launch.block_of(earlier);
@@ -57,8 +64,9 @@ std::string missing_order(const Conflict& conflict) {
   if (other.rank != warp.block.id.rank) {
     return "put barrier.cluster between them, or an mbarrier with .cluster scope on both sides";
   }
-  return warp.order.is_own(earlier) ? "put bar.warp.sync between them"
-                                    : "put bar.sync or an mbarrier between them";
+  return warp.order.is_own(earlier)
+             ? "put bar.sync between them, or bar.warp.sync if only this warp takes part"
+             : "put bar.sync or an mbarrier between them";
 }
 
 /// Lanes at one instruction that wait for the same thing.
@@ -127,10 +135,15 @@ Fault race_fault(const Conflict& conflict) {
                         describe_place(conflict), describe_both(conflict)),
             "follow mbarrier.init with fence.mbarrier_init, barrier.cluster.arrive and barrier.cluster.wait"};
   }
+  // Which of the two ran first is an accident, so the advice covers both intentions.
+  std::string fix = missing_order(conflict);
+  if (const std::string wait = way_to_wait(warp.code, conflict.later); !wait.empty() && wait != fix) {
+    fix += "; or if the second is meant to come first, " + wait;
+  }
   return {
       FaultKind::race, place,
       fmt::format("nothing orders two accesses to {}{}", describe_place(conflict), describe_both(conflict)),
-      missing_order(conflict)};
+      fix};
 }
 
 Fault proxy_fault(const Conflict& conflict) {
@@ -182,10 +195,11 @@ Fault deadlock_fault(const Cluster& cluster, const std::string& remark) {
     for (const Warp& warp : block.warps) {
       for (const Path& path : warp.paths) {
         const Instruction& instruction = code.instructions[path.stopped_at];
-        if (path.state == Path::State::converging && instruction.gather == Gather::warp &&
-            !instruction.meets_anywhere) {
+        if (path.state == Path::State::converging && !instruction.meets_anywhere) {
           return {FaultKind::illegal, code.place(path.stopped_at),
-                  "only some lanes of a warp reach an aligned instruction, which ends in a deadlock" + list,
+                  "only some of the lanes that a collective instruction needs reach it, which ends in a "
+                  "deadlock" +
+                      list,
                   "make the condition around it the same for the whole warp"};
         }
         if (path.state == Path::State::waiting && path.signal == &block.register_pool) {

@@ -1,5 +1,6 @@
 #include "emulator/checks/shadow.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "support/arithmetic.h"
@@ -42,10 +43,25 @@ void ShadowPage::refine(uint32_t finer_shift) {
 
 void ShadowPage::clear() {
   shift = kShift;
+  has_summary = false;
   writes.clear();
   others.clear();
   depths.clear();
   matrix_reads.clear();
+}
+
+void ShadowPage::summarize() {
+  has_summary = true;
+  summary.clear();
+  for (const Stamp& write : writes) {
+    if (write.time == 0 || write.is_garbage) return summary.clear();
+    const auto alike = std::find_if(summary.rbegin(), summary.rend(), [&](const Stamp& other) {
+      return other.unit == write.unit && other.in_async_proxy == write.in_async_proxy;
+    });
+    Stamp& latest = alike != summary.rend() ? *alike : summary.emplace_back(write);
+    latest.time = std::max(latest.time, write.time);
+    latest.lanes |= write.lanes;
+  }
 }
 
 void ShadowPage::lock() {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "emulator/checks/clock.h"
@@ -30,18 +31,27 @@ struct ShadowPage {
   /// Splits the cells into ones of `1 << finer_shift` bytes.
   void refine(uint32_t finer_shift);
   void clear();
+  /// For each unit and kind of write, one stamp that is as late as all of them. Empty if a cell has no value.
+  std::span<const Stamp> writers() {
+    if (!has_summary) summarize();
+    return summary;
+  }
+  void summarize();
 
   void lock();
   void unlock() { is_locked.store(false, std::memory_order_release); }
 
   std::atomic<bool> is_locked = false;
   uint8_t shift = kShift;
+  /// Cleared by every write.
+  bool has_summary = false;
   /// The last write of each cell. Like the next two, it is empty until needed.
   std::vector<Stamp> writes;
   /// For each cell, `depths[cell]` reads and earlier writes that the last write does not stand for.
   std::vector<Stamp> others;
   std::vector<uint8_t> depths;
   std::vector<MatrixRead> matrix_reads;
+  std::vector<Stamp> summary;
 };
 
 /// A bit for each chunk of one page.

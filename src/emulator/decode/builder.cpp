@@ -62,12 +62,12 @@ Code Builder::build(std::string_view entry) {
   for (const syntax::Variable& variable : module_.variables) declare(variable);
   declare_parameters(kernel);
   build_block(kernel.body);
-  emit({.control = Control::exit, .line = line_, .opcode = "ret"});
+  emit({.control = Control::exit, .is_continuation = true, .line = line_, .opcode = "ret"});
 
   for (Instruction& instruction : code_.instructions) {
     if (instruction.control == Control::branch) instruction.target = labels_[instruction.target];
   }
-  mark_wgmma_neighbours();
+  analyze_data_flow(code_, roles_);
   return std::move(code_);
 }
 
@@ -280,23 +280,6 @@ void Builder::inline_call(std::string_view name, const std::vector<Symbol>& resu
   scopes_.pop_back();
   return_label_ = caller_return;
   function_scope_ = caller_scope;
-}
-
-void Builder::mark_wgmma_neighbours() {
-  std::vector<bool> is_shared(code_.slot_count);
-  for (uint32_t slot : wgmma_slots_) is_shared[slot] = true;
-  const auto touches = [&](const std::vector<Register>& registers) {
-    return std::any_of(registers.begin(), registers.end(), [&](Register reg) { return is_shared[reg.slot]; });
-  };
-  // A copy of an accumulator in flight is in flight too. The second pass reaches copies made later in a loop.
-  for (int pass = 0; pass < 2 && !wgmma_slots_.empty(); ++pass) {
-    for (Instruction& instruction : code_.instructions) {
-      if (instruction.is_move && touches(instruction.sources)) is_shared[instruction.results[0].slot] = true;
-      instruction.shares_wgmma_registers =
-          !instruction.opcode.starts_with("wgmma") &&
-          (touches(instruction.results) || touches(instruction.sources) || touches(instruction.demands));
-    }
-  }
 }
 
 }  // namespace smalt::emulator

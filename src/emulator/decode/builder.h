@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "emulator/decode/code.h"
+#include "emulator/decode/data_flow.h"
 #include "emulator/syntax/module.h"
 
 namespace smalt::emulator {
@@ -41,8 +42,7 @@ class Builder {
   Register preset(Preset::Kind kind, uint32_t index, uint64_t value, int bits);
   /// The carry of `add.cc`.
   Register carry();
-  /// Tells the checks to watch a register that a `wgmma` uses.
-  void share_with_wgmma(Register reg) { wgmma_slots_.push_back(reg.slot); }
+  RegisterRoles& roles() { return roles_; }
 
   /// Appends an instruction. A branch's target is a label's index until the end of `build`.
   void emit(Instruction instruction);
@@ -72,7 +72,6 @@ class Builder {
   void declare_parameters(const syntax::Function& kernel);
   void read_directives(const syntax::Function& kernel);
   void build_block(const std::vector<syntax::Statement>& body);
-  void mark_wgmma_neighbours();
 
   const syntax::Module& module_;
   int architecture_ = 0;
@@ -86,7 +85,7 @@ class Builder {
   std::vector<uint32_t> labels_;
   std::optional<uint32_t> return_label_;
   std::optional<Register> carry_;
-  std::vector<uint32_t> wgmma_slots_;
+  RegisterRoles roles_;
   std::map<const syntax::Variable*, Symbol> static_variables_;
   std::map<std::tuple<Preset::Kind, uint32_t, uint64_t, int>, Register> presets_;
 };

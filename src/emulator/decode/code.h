@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,12 +43,14 @@ enum class Scope : uint8_t { none, block, cluster, device };
 /// A lane of the results is undefined when...
 enum class Taint : uint8_t {
   any,       ///< any source is
-  all,       ///< all sources are, because the results take only parts of them
   select,    ///< the chosen source is
-  both,      ///< `and.pred`: a source is, and the other is not false
-  either,    ///< `or.pred`: a source is, and the other is not true
   own_rule,  ///< the instruction's effect says so
 };
+
+/// The values of one lane's sources, in order.
+using LaneSources = std::array<uint64_t, 4>;
+/// The definition of an instruction that computes one result in each lane.
+using LaneFunction = std::function<uint64_t(const LaneSources&)>;
 
 /// Which lanes must have reached an instruction before it runs.
 enum class Gather : uint8_t { nobody, members, warp };
@@ -67,6 +71,8 @@ struct Instruction {
   uint32_t target = 0;  ///< Of a branch.
 
   std::function<void(Warp&, LaneMask)> effect;
+  /// Set when it computes one result from its sources.
+  LaneFunction definition;
   std::vector<Register> results;
   std::vector<Register> sources;
   /// Operands that must be defined, such as addresses.
@@ -78,7 +84,11 @@ struct Instruction {
   /// Whether it only computes its results from its sources.
   bool is_pure = false;
   bool is_move = false;
+  /// Whether each part of the result depends on only parts of the sources.
+  bool is_partwise = false;
   bool reads_memory = false;
+  /// Whether it is the ordinary load that gives a compare-and-swap loop its first guess.
+  bool is_guess = false;
   /// Whether its operands decide when threads may go on, as those of a barrier do.
   bool synchronizes = false;
   /// Whether lanes at another instruction of this spelling count as having reached it.
@@ -157,6 +167,8 @@ struct Code {
 
   std::vector<ParameterSlot> parameters;
   uint32_t parameter_bytes = 0;
+  /// The 8-byte words of the parameters through which the kernel writes, when that is known.
+  std::optional<std::set<uint32_t>> written_parameters;
   std::vector<Variable> global_variables;
   std::vector<Variable> shared_variables;
   uint32_t local_bytes = 0;

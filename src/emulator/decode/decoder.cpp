@@ -334,6 +334,12 @@ Address Decoder::address(Space space) {
   return {demand(base, type_named(is_short ? "b32" : "b64")), offset, space};
 }
 
+Address Decoder::destination(Space space) {
+  const Address target = address(space);
+  if (window_of(target.space) == 0) builder_.roles().written_pointers.push_back(target.base);
+  return target;
+}
+
 uint64_t Decoder::immediate(uint64_t limit) {
   const Operand& operand = next_operand();
   if (operand.kind != Operand::Kind::integer) fail("expected a constant integer");
@@ -350,6 +356,7 @@ void Decoder::compute(LaneFunction function, std::string_view opcode) {
   const std::vector<Register>& sources = instruction_.sources;
   const Register result = instruction_.results.at(0);
   instruction_.is_pure = true;
+  instruction_.definition = function;
   if (!has_wider_register_ && sources.size() <= 3) instruction_.kernel = find_lane_kernel(opcode);
   if (instruction_.kernel != nullptr) {
     instruction_.kernel_slots = {result.slot, kTrueSlot, kTrueSlot, kTrueSlot};
@@ -370,6 +377,7 @@ void Decoder::move(Register to, Register from) {
   instruction_.results = {to};
   instruction_.sources = {from};
   instruction_.is_move = true;
+  instruction_.is_partwise = true;
   const std::string_view kernel = to.bits == 1 ? "mov.pred" : (to.bits <= 32 ? "mov.b32" : "mov.b64");
   compute([](const LaneSources& x) { return x[0]; }, to.bits <= 32 || from.bits > 32 ? kernel : "");
 }

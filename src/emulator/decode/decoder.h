@@ -19,11 +19,6 @@ class Builder;
 
 using Words = std::initializer_list<std::string_view>;
 
-/// The values of one lane's sources, in order.
-using LaneSources = std::array<uint64_t, 4>;
-/// The definition of an instruction that computes one result in each lane.
-using LaneFunction = std::function<uint64_t(const LaneSources&)>;
-
 /// How an access takes part in release and acquire patterns.
 struct Ordering {
   Scope scope = Scope::none;
@@ -90,6 +85,8 @@ class Decoder {
   /// `d` or `d|p`. The second is the sink when absent.
   std::pair<Register, Register> result_pair(const Type& first);
   Address address(Space space);
+  /// An address that the instruction writes to.
+  Address destination(Space space);
   uint64_t immediate(uint64_t limit = UINT64_MAX);
   /// Takes the member mask of a `.sync` instruction, which then waits for those lanes.
   Register members();

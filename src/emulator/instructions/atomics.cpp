@@ -58,7 +58,8 @@ void check_atomic(Warp& warp, const LanePlaces& places, const Atomic& atomic, co
   for (Register value : warp.instruction().sources) warp.register_state.demand(value, places.lanes, "stores");
   const bool uses_old_value = atomic.reduction.operation != Operation::exchange;
   for (int lane : each_bit(places.region->is_initialized ? 0 : places.lanes)) {
-    if (is_written(*places.region, places.offsets[lane], size) || warp.launch.has_postponed_fault()) continue;
+    if (unwritten_bytes(*places.region, places.offsets[lane], size) == 0 || warp.launch.has_postponed_fault())
+      continue;
     if (uses_old_value) {
       warp.launch.postpone(
           warp.fault(FaultKind::uninitialized, lane_bit(lane),
@@ -124,7 +125,7 @@ void decode_atomic(Decoder& decoder, bool has_result) {
   if (count * type.bytes() > 16) decoder.unsupported();
   atomic.reduction.type = &type;
   if (has_result) atomic.results = decoder.results(type, count);
-  atomic.address = decoder.address(space);
+  atomic.address = decoder.destination(space);
   atomic.values = decoder.sources(type, count);
   if (atomic.reduction.operation == Operation::compare_and_swap) atomic.replacement = decoder.source(type);
   decoder.instruction().reads_memory = has_result;

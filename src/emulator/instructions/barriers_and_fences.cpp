@@ -78,7 +78,7 @@ void decode_barrier(Decoder& decoder) {
 
 void prepare_cluster_barrier(Decoder& decoder) {
   decoder.require_architecture(90);
-  decoder.take("aligned");
+  decoder.instruction().meets_anywhere = !decoder.take("aligned");
   decoder.instruction().gather = Gather::warp;
   decoder.instruction().synchronizes = true;
 }
@@ -104,11 +104,10 @@ void decode_cluster_wait(Decoder& decoder) {
   prepare_cluster_barrier(decoder);
   decoder.take("acquire");
   decoder.perform([](Warp& warp, LaneMask lanes) {
-    const ClusterBarrier& barrier = warp.block.cluster.barrier;
-    if (barrier.generation == warp.cluster_waits) return warp.suspend(lanes, barrier, Resume::retry);
-    ++warp.cluster_waits;
-    warp.has_synchronized_since_budget = true;
-    if (warp.is_checked) warp.order.leave_barrier(lanes, barrier.completed);
+    ClusterBarrier& barrier = warp.block.cluster.barrier;
+    if (barrier.generation != warp.cluster_waits) return barrier.pass(warp, lanes);
+    barrier.waiters.emplace_back(&warp, lanes);
+    warp.suspend(lanes, barrier, Resume::next);
   });
 }
 
@@ -152,10 +151,11 @@ void change_budget(Warp& warp, LaneMask lanes, int budget, bool grows) {
   if (growth > pool.free) return warp.suspend(lanes, pool, Resume::retry);
   warp.warpgroup().join(warp, lanes);
   if (!std::exchange(warp.has_synchronized_since_budget, false) && warp.is_checked) {
-    warp.launch.bend(Bend::budget_changed_twice,
-                     warp.fault(FaultKind::illegal, lanes,
-                                "changes its register budget again with no barrier since the last time",
-                                "synchronise the warpgroup between the two"));
+    warp.launch.bend(Bend::budget_changed_twice, [&] {
+      return warp.fault(FaultKind::illegal, lanes,
+                        "changes its register budget again with no barrier since the last time",
+                        "synchronise the warpgroup between the two");
+    });
   }
   pool.free -= growth;
   ++pool.generation;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "emulator/checks/accessor.h"
+#include "emulator/decode/builder.h"
 #include "emulator/instructions/box.h"
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/mbarrier.h"
@@ -144,8 +145,7 @@ void start_load(Warp& warp, int lane, const BulkOperands& operands) {
       for_each_piece(box, packed, [&](uint32_t to, uint64_t from, uint32_t length) {
         for (uint32_t done = 0; done < length; done += kPieceBytes) {
           const uint32_t size = std::min(kPieceBytes, length - done);
-          if (!is_written(*box.first.region, from + done, size))
-            mark_garbage(*packed.region, to + done, size);
+          mark_garbage(*packed.region, to + done, unwritten_bytes(*box.first.region, from + done, size));
         }
       });
     }
@@ -165,10 +165,11 @@ void check_store(Warp& warp, int lane, const Box& box, const Place& packed, bool
   Accessor source(warp, *packed.region, stamp(false), lane_bit(lane));
   source.visit_range(packed.offset, box.bytes());
   const auto require_written = [&](const Region& region, uint64_t offset, const char* verb) {
-    if (warp.launch.has_postponed_fault() || is_written(region, offset, kPieceBytes)) return;
-    warp.launch.postpone(
-        warp.fault(FaultKind::uninitialized, lane_bit(lane),
-                   fmt::format("{} {}, which holds no defined value", verb, region.describe(offset))));
+    const uint32_t bytes = unwritten_bytes(region, offset, kPieceBytes);
+    if (bytes == 0 || warp.launch.has_postponed_fault()) return;
+    warp.launch.postpone(warp.fault(FaultKind::uninitialized, lane_bit(lane),
+                                    fmt::format("{} {}, which holds no defined value", verb,
+                                                region.describe(offset + std::countr_zero(bytes)))));
   };
   if (source.saw_unwritten() || (reduces && warp.is_checked)) {
     for_each_piece(box, packed, [&](uint32_t from, uint64_t to, uint32_t length) {
@@ -221,7 +222,9 @@ void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
 
   if (!is_store) operands.packed = decoder.address(near);
   if (has_tensor) operands.tensor.emplace(decoder, rank);
-  if (!has_tensor) operands.linear = decoder.address(far);
+  if (has_tensor && is_store)
+    decoder.builder().roles().written_tensor_maps.push_back(operands.tensor->map.base);
+  if (!has_tensor) operands.linear = is_store ? decoder.destination(far) : decoder.address(far);
   if (is_store) operands.packed = decoder.address(near);
   if (!has_tensor) operands.size = decoder.demand(type_named("u32"));
   if (!is_store) operands.barrier = decoder.address(Space::shared_cluster);

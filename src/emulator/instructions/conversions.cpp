@@ -99,7 +99,9 @@ void decode_cvt(Decoder& decoder) {
   decoder.result(*conversion.to);
   for (int index = 0; index < conversion.to->count / conversion.from->count; ++index)
     decoder.source(*conversion.from);
-  if (decoder.instruction().sources.size() == 2) decoder.instruction().taint = Taint::all;
+  const bool only_cuts_or_extends =
+      !conversion.to->is_float() && !conversion.from->is_float() && !conversion.saturates;
+  decoder.instruction().is_partwise = only_cuts_or_extends || conversion.to->count > 1;
   decoder.compute(conversion);
 }
 
@@ -110,7 +112,7 @@ void decode_cvt_pack(Decoder& decoder) {
   decoder.source(from);
   decoder.source(from);
   if (to.bits < 16) decoder.source(decoder.take_type("b32"));
-  decoder.instruction().taint = Taint::all;
+  decoder.instruction().is_partwise = true;
   decoder.compute([&to](const LaneSources& x) {
     const auto narrow = [&](uint64_t bits) { return clamp_to(to, static_cast<int32_t>(bits)) & to.mask(); };
     return (x[2] << to.bits | narrow(x[0])) << to.bits | narrow(x[1]);

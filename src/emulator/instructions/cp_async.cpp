@@ -40,11 +40,11 @@ struct LaneCopies {
   }
 };
 
-/// Finds the sources. Returns the lanes whose source was never written.
-LaneMask read_sources(Warp& warp, LaneMask lanes, const CopyOperands& operands, const Stamp& stamp,
-                      LaneCopies& copies) {
+/// Finds the sources. Returns, for each lane, the bytes of its source that were never written.
+PerLane<uint16_t> read_sources(Warp& warp, LaneMask lanes, const CopyOperands& operands, const Stamp& stamp,
+                               LaneCopies& copies) {
   LaneMask whole = 0;
-  LaneMask unwritten = 0;
+  PerLane<uint16_t> unwritten{};
   for (int lane : each_bit(lanes)) {
     const uint64_t amount = warp.read(operands.amount, lane);
     const uint64_t length = operands.amount.bits == 1 ? (1 - amount) * operands.size : amount;
@@ -60,14 +60,14 @@ LaneMask read_sources(Warp& warp, LaneMask lanes, const CopyOperands& operands, 
     Stamp own = stamp;
     own.lanes = lane_bit(lane);
     Accessor(warp, *place.region, own).visit_range(place.offset, length);
-    unwritten |= is_written(*place.region, place.offset, length) ? 0 : lane_bit(lane);
+    unwritten[lane] = unwritten_bytes(*place.region, place.offset, length);
   }
   for (LanePlaces places(warp, operands.source, whole, {operands.size, operands.size}); places.next();) {
     const bool saw_unwritten = note_read(warp, places, operands.size, stamp);
     for (int lane : each_bit(places.lanes)) {
       copies.sources[lane] = places.data(lane);
-      if (saw_unwritten && !is_written(*places.region, places.offsets[lane], operands.size))
-        unwritten |= lane_bit(lane);
+      if (saw_unwritten)
+        unwritten[lane] = unwritten_bytes(*places.region, places.offsets[lane], operands.size);
     }
   }
   return unwritten;
@@ -79,7 +79,7 @@ void start_copies(Warp& warp, LaneMask lanes, const CopyOperands& operands) {
   const auto stamp = [&](bool is_write) {
     return warp.stamp(warp.order.copy_queues(lanes), warp.copies.last() + 1, is_write);
   };
-  const LaneMask unwritten = read_sources(warp, lanes, operands, stamp(false), copies);
+  const PerLane<uint16_t> unwritten = read_sources(warp, lanes, operands, stamp(false), copies);
   Cluster& cluster = warp.block.cluster;
   for (LanePlaces places(warp, operands.destination, lanes, {operands.size, operands.size, true});
        places.next();) {
@@ -87,8 +87,9 @@ void start_copies(Warp& warp, LaneMask lanes, const CopyOperands& operands) {
     if (cluster.profiler != nullptr) cluster.profiler->count_lanes(warp.pc, places, operands.size);
     if (!warp.is_checked) continue;
     Accessor(warp, *places.region, stamp(true)).visit_lanes(places.lanes, places.offsets, operands.size);
-    for (int lane : each_bit(places.lanes & unwritten))
-      mark_garbage(*places.region, places.offsets[lane], operands.size);
+    if (unwritten == PerLane<uint16_t>{}) continue;
+    for (int lane : each_bit(places.lanes))
+      mark_garbage(*places.region, places.offsets[lane], unwritten[lane]);
   }
   warp.copies.add(lanes, copies);
   ++cluster.changes;

@@ -25,8 +25,6 @@ double extreme(double a, double b, bool is_larger) {
   return (a == b ? std::signbit(b) : a > b) == is_larger ? a : b;
 }
 
-double propagate_nan(In x, double value) { return std::isnan(x[0]) || std::isnan(x[1]) ? NAN : value; }
-
 /// Above 2^126 the reciprocal that `div.approx` multiplies by is flushed to zero.
 double divide_approximately(In x) {
   return std::abs(x[1]) > 0x1p126 ? x[0] * std::copysign(0.0, x[1]) : x[0] / x[1];
@@ -44,10 +42,8 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"div.approx", 2, divide_approximately},
     {"abs", 1, [](In x) { return std::abs(x[0]); }},
     {"neg", 1, [](In x) { return -x[0]; }},
-    {"min", 2, [](In x) { return extreme(x[0], x[1], false); }},
-    {"max", 2, [](In x) { return extreme(x[0], x[1], true); }},
-    {"min.NaN", 2, [](In x) { return propagate_nan(x, extreme(x[0], x[1], false)); }},
-    {"max.NaN", 2, [](In x) { return propagate_nan(x, extreme(x[0], x[1], true)); }},
+    {"min", 2, [](In x) { return extreme(extreme(x[0], x[1], false), x[2], false); }},
+    {"max", 2, [](In x) { return extreme(extreme(x[0], x[1], true), x[2], true); }},
     {"copysign", 2, [](In x) { return std::copysign(x[1], x[0]); }},
     {"rcp", 1, [](In x) { return 1 / x[0]; }},
     {"rcp.approx", 1, [](In x) { return 1 / x[0]; }},
@@ -68,11 +64,24 @@ struct Variant {
   bool flushes;
   bool saturates;
   bool rectifies;
+  // Only for `min` and `max`.
+  bool propagates_nan = false;
+  bool takes_magnitudes = false;
+  bool xors_signs = false;
+  /// Those of the sources. In the mixed-precision forms, all but the last are narrower than the result.
+  std::vector<const Type*> sources;
 
   /// Works in the host's rounding mode.
   double evaluate(In x) const {
-    if (operation->arity < 3 || type->bits != 32) return operation->definition(x);
-    return std::fmaf(static_cast<float>(x[0]), static_cast<float>(x[1]), static_cast<float>(x[2]));
+    if (operation->arity == 3 && type->bits == 32) {
+      return std::fmaf(static_cast<float>(x[0]), static_cast<float>(x[1]), static_cast<float>(x[2]));
+    }
+    if (propagates_nan &&
+        std::any_of(x.begin(), x.begin() + sources.size(), [](double y) { return std::isnan(y); }))
+      return NAN;
+    if (!takes_magnitudes) return operation->definition(x);
+    const double magnitude = operation->definition({std::abs(x[0]), std::abs(x[1]), std::abs(x[2])});
+    return xors_signs && std::signbit(x[0]) != std::signbit(x[1]) ? -magnitude : magnitude;
   }
 
   double evaluate_rounded(In x) const {
@@ -91,9 +100,9 @@ struct Variant {
   uint64_t operator()(const LaneSources& packed) const {
     uint64_t bits = 0;
     for (int index = 0; index < type->count; ++index) {
-      Reals x{};
-      for (int source = 0; source < operation->arity; ++source) {
-        x[source] = to_real(*type, flush(type->element(packed[source], index)));
+      Reals x{0, 0, NAN};  // `min` and `max` ignore a NaN, so they work with two sources or three.
+      for (size_t source = 0; source < sources.size(); ++source) {
+        x[source] = to_real(*sources[source], flush(sources[source]->element(packed[source], index)));
       }
       double value = evaluate_rounded(x);
       if (saturates) value = value > 0 ? std::min(value, 1.0) : 0;
@@ -105,7 +114,7 @@ struct Variant {
 };
 
 void decode_operation(Decoder& decoder, const Operation& operation) {
-  const Variant variant{
+  Variant variant{
       .operation = &operation,
       .type = &decoder.take_type("f16 f16x2 bf16 bf16x2 f32 f32x2 f64"),
       .rounding = static_cast<Rounding>(std::max(decoder.take_one_of({"rn", "rz", "rm", "rp"}), 0)),
@@ -113,9 +122,19 @@ void decode_operation(Decoder& decoder, const Operation& operation) {
       .saturates = decoder.take("sat"),
       .rectifies = decoder.take("relu")};
   decoder.result(*variant.type);
-  for (int index = 0; index < operation.arity; ++index) decoder.source(*variant.type);
-  if (decoder.operands_left() > 0) decoder.unsupported("it lacks the form with a further operand");
-  decoder.compute(variant);
+  size_t count = operation.arity;
+  if (operation.form == "min" || operation.form == "max") {
+    variant.propagates_nan = decoder.take("NaN");
+    variant.takes_magnitudes = decoder.take("abs");
+    variant.xors_signs = variant.takes_magnitudes && decoder.take("xorsign");
+    count = std::clamp<size_t>(decoder.operands_left(), 2, 3);
+  }
+  const bool is_mixed = variant.type->name == "f32" && count > 1 && decoder.opcode().ends_with("16");
+  variant.sources.assign(count - 1, is_mixed ? &decoder.take_type("f16 bf16") : variant.type);
+  variant.sources.push_back(variant.type);
+  for (const Type* source : variant.sources) decoder.source(*source);
+  decoder.instruction().is_partwise = variant.type->count > 1;
+  decoder.compute(variant, count == operation.arity ? decoder.opcode() : "");
 }
 
 void decode_test(Decoder& decoder) {

@@ -22,7 +22,6 @@ struct Operation {
   /// a predicate.
   std::string_view operands;
   Definition definition;
-  Taint taint = Taint::any;
 };
 
 constexpr std::string_view kIntegers = "u16 u32 u64 s16 s32 s64";
@@ -138,7 +137,7 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"brev", "b32 b64", "tt", reverse_bits},
     {"bfe", kWords, "ttuu",
      [](T t, In x) { return extend(t, shift_right(t, x[0], x[1] & 0xff), x[2] & 0xff); }},
-    {"bfi", "b32 b64", "tttuu", insert_field, Taint::all},
+    {"bfi", "b32 b64", "tttuu", insert_field},
     {"szext.clamp", "u32 s32", "ttu", [](T t, In x) { return extend(t, x[0], x[1]); }},
     {"szext.wrap", "u32 s32", "ttu", [](T t, In x) { return extend(t, x[0], x[1] & 31); }},
     {"bmsk.clamp", "b32", "ttt", [](T, In x) { return x[0] < 32 ? low_bits(x[1]) << x[0] : 0; }},
@@ -148,8 +147,8 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"xor", kBits, "ttt", [](T, In x) { return x[0] ^ x[1]; }},
     {"not", kBits, "tt", [](T, In x) { return ~x[0]; }},
     {"cnot", kBits, "tt", [](T, In x) -> u64 { return x[0] == 0 ? 1 : 0; }},
-    {"and.pred", "", "ppp", [](T, In x) { return x[0] & x[1]; }, Taint::both},
-    {"or.pred", "", "ppp", [](T, In x) { return x[0] | x[1]; }, Taint::either},
+    {"and.pred", "", "ppp", [](T, In x) { return x[0] & x[1]; }},
+    {"or.pred", "", "ppp", [](T, In x) { return x[0] | x[1]; }},
     {"xor.pred", "", "ppp", [](T, In x) { return x[0] ^ x[1]; }},
     {"not.pred", "", "pp", [](T, In x) { return ~x[0]; }},
     {"lop3", "b32", "ttttu", look_up_bits},
@@ -160,16 +159,20 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"shf.l.wrap", "b32", "tttu", [](T, In x) { return funnel(x) << (x[2] & 31) >> 32; }},
     {"shf.r.clamp", "b32", "tttu", [](T, In x) { return funnel(x) >> std::min<u64>(x[2], 32); }},
     {"shf.r.wrap", "b32", "tttu", [](T, In x) { return funnel(x) >> (x[2] & 31); }},
-    {"prmt", "b32", "tttt", [](T, In x) { return permute_bytes(x, x[2]); }, Taint::all},
-    {"prmt.f4e", "b32", "tttt", permute_by_mode<0x6543'5432'4321'3210>, Taint::all},
-    {"prmt.b4e", "b32", "tttt", permute_by_mode<0x0123'7012'6701'5670>, Taint::all},
-    {"prmt.rc8", "b32", "tttt", permute_by_mode<0x3333'2222'1111'0000>, Taint::all},
-    {"prmt.ecl", "b32", "tttt", permute_by_mode<0x3333'3222'3211'3210>, Taint::all},
-    {"prmt.ecr", "b32", "tttt", permute_by_mode<0x3210'2210'1110'0000>, Taint::all},
-    {"prmt.rc16", "b32", "tttt", permute_by_mode<0x3232'1010'3232'1010>, Taint::all},
+    {"prmt", "b32", "tttt", [](T, In x) { return permute_bytes(x, x[2]); }},
+    {"prmt.f4e", "b32", "tttt", permute_by_mode<0x6543'5432'4321'3210>},
+    {"prmt.b4e", "b32", "tttt", permute_by_mode<0x0123'7012'6701'5670>},
+    {"prmt.rc8", "b32", "tttt", permute_by_mode<0x3333'2222'1111'0000>},
+    {"prmt.ecl", "b32", "tttt", permute_by_mode<0x3333'3222'3211'3210>},
+    {"prmt.ecr", "b32", "tttt", permute_by_mode<0x3210'2210'1110'0000>},
+    {"prmt.rc16", "b32", "tttt", permute_by_mode<0x3232'1010'3232'1010>},
     {"selp", "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64", "tttp",
-     [](T, In x) { return x[2] != 0 ? x[0] : x[1]; }, Taint::select},
+     [](T, In x) { return x[2] != 0 ? x[0] : x[1]; }},
 });
+
+/// These move bits or combine them one by one.
+constexpr auto kPartwise = std::to_array<std::string_view>(
+    {"and", "or", "xor", "not", "lop3", "shl", "shr", "shf", "bfe", "bfi", "prmt", "selp"});
 
 const Type& operand_type(char letter, T type) {
   if (letter == 'w') return type_named(type.name[0] + std::to_string(2 * type.bits));
@@ -184,7 +187,9 @@ void decode_operation(Decoder& decoder, const Operation& operation) {
   for (char letter : operation.operands.substr(1)) {
     decoder.source(*sources.emplace_back(&operand_type(letter, type)));
   }
-  decoder.instruction().taint = operation.taint;
+  const std::string_view name = split(operation.form, '.').front();
+  if (name == "selp") decoder.instruction().taint = Taint::select;
+  decoder.instruction().is_partwise = type.count > 1 || std::ranges::count(kPartwise, name) > 0;
   decoder.compute([&type, &result, sources, definition = operation.definition](In packed) {
     u64 bits = 0;
     for (int index = 0; index < type.count; ++index) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "emulator/checks/accessor.h"
 #include "emulator/decode/builder.h"
@@ -56,13 +57,14 @@ template <int kWords, bool kLoads, typename Where>
 void move_words(Warp& warp, const Transfer& transfer, LaneMask lanes, Where where) {
   std::array<uint32_t*, kWords> words;
   for (int word = 0; word < kWords; ++word) words[word] = warp.registers[transfer.word_slots[word]].data();
-  for (int lane : each_bit(lanes)) {
+  for_each_lane(lanes, [&](int lane) {
     std::byte* bytes = where(lane);
+#pragma GCC unroll 4
     for (int word = 0; word < kWords; ++word) {
       if constexpr (kLoads) std::memcpy(&words[word][lane], bytes + 4 * word, 4);
       if constexpr (!kLoads) std::memcpy(bytes + 4 * word, &words[word][lane], 4);
     }
-  }
+  });
 }
 
 template <typename Element, bool kLoads, typename Where>
@@ -116,12 +118,14 @@ void check_stored_values(Warp& warp, const LanePlaces& places, const Transfer& t
   for (int index = 0; index < transfer.count; ++index) {
     const Register value = transfer.registers[index];
     if (!places.region->is_local()) {
-      warp.register_state.demand(value, places.lanes, "stores");
+      warp.register_state.demand({value.slot, transfer.type->bits}, places.lanes, "stores");
       continue;
     }
     for (int lane : each_bit(places.lanes)) {
-      std::ranges::fill(local_flags(warp, places, lane, index * bytes, bytes),
-                        ~warp.register_state.undefined(value) >> lane & 1);
+      uint64_t undefined = warp.register_state.undefined_bits(value, lane);
+      for (uint8_t& is_defined : local_flags(warp, places, lane, index * bytes, bytes)) {
+        is_defined = (std::exchange(undefined, undefined >> 8) & 0xff) == 0 ? 1 : 0;
+      }
     }
   }
 }
@@ -171,14 +175,15 @@ void decode_ld(Decoder& decoder) {
 
 void decode_st(Decoder& decoder) {
   Transfer transfer(decoder);
-  transfer.address = decoder.address(transfer.space);
+  transfer.address = decoder.destination(transfer.space);
   transfer.set_registers(decoder.sources(*transfer.type, transfer.count));
   decoder.perform([transfer](Warp& warp, LaneMask lanes) { store(warp, lanes, transfer); });
 }
 
 template <size_t kSize>
 void copy_lanes(const LanePlaces& places, const std::byte* values) {
-  for (int lane : each_bit(places.lanes)) std::memcpy(places.data(lane), values + lane * kSize, kSize);
+  for_each_lane(places.lanes,
+                [&](int lane) { std::memcpy(places.data(lane), values + lane * kSize, kSize); });
 }
 
 }  // namespace
@@ -208,15 +213,18 @@ void write_lanes(Warp& warp, const LanePlaces& places, uint32_t size, const Stam
 }
 
 void mark_unwritten(Warp& warp, const LanePlaces& places, Register result, uint32_t offset, uint32_t size) {
-  const auto has_value = [&](int lane) {
-    if (!places.region->is_local()) return is_written(*places.region, places.offsets[lane] + offset, size);
-    return std::ranges::count(local_flags(warp, places, lane, offset, size), 1) > 0;
-  };
-  LaneMask unwritten = 0;
-  for (int lane : each_bit(places.lanes)) unwritten |= has_value(lane) ? 0 : lane_bit(lane);
-  if (unwritten == 0) return;
-  warp.register_state.mark_loaded(result, unwritten, warp.pc, *places.region,
-                                  places.offsets[first_lane(unwritten)] + offset);
+  const Region& region = *places.region;
+  for (int lane : each_bit(places.lanes)) {
+    const uint64_t start = places.offsets[lane] + offset;
+    uint32_t bytes = unwritten_bytes(region, start, size);
+    for (uint32_t byte = 0; region.is_local() && byte < size; ++byte) {
+      bytes |= local_flags(warp, places, lane, offset, size)[byte] != 0 ? 0 : 1U << byte;
+    }
+    if (bytes == 0) continue;
+    const uint64_t bits = bytes == lane_range(0, size) ? ~uint64_t{0} : bits_of_bytes(bytes);
+    warp.register_state.mark_loaded(result, lane_bit(lane), warp.pc, region, start + std::countr_zero(bytes),
+                                    bits);
+  }
 }
 
 void add_loads_and_stores(InstructionSet& set) {

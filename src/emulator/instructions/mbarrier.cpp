@@ -84,9 +84,10 @@ void initialize(Warp& warp, int lane, const Place& place, uint32_t count) {
   }
   check_access(warp, place, warp.stamp(lane_bit(lane), true));
   if (warp.is_checked && barrier_at(place) != nullptr) {
-    warp.launch.bend(Bend::live_barrier_initialized,
-                     warp.fault(FaultKind::illegal, lane_bit(lane),
-                                "initialises an mbarrier that is still valid", "run mbarrier.inval first"));
+    warp.launch.bend(Bend::live_barrier_initialized, [&] {
+      return warp.fault(FaultKind::illegal, lane_bit(lane), "initialises an mbarrier that is still valid",
+                        "run mbarrier.inval first");
+    });
   }
   Block& block = warp.block;
   uint64_t index = 0;

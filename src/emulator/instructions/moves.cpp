@@ -26,6 +26,7 @@ void decode_unpack(Decoder& decoder, const Type& type) {
     decoder.result(parts[index], part);
     decoder.instruction().sources = {whole};
     decoder.instruction().is_move = true;
+    decoder.instruction().is_partwise = true;
     const bool is_upper_half = part.bits == 16 && type.bits == 32 && index == 1;
     decoder.compute([&part, index](In x) { return part.element(x[0], index); },
                     index == 0 ? "mov.b32" : (is_upper_half ? "unpack.b16" : ""));
@@ -41,7 +42,7 @@ void decode_mov(Decoder& decoder) {
 
   const Type& part = part_type(decoder, type, count);
   decoder.sources(part, count);
-  decoder.instruction().taint = Taint::all;
+  decoder.instruction().is_partwise = true;
   decoder.instruction().is_move = true;
   const auto pack = [&part, count](In x) {
     uint64_t packed = 0;

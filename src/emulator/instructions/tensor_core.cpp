@@ -5,7 +5,6 @@
 #include <string>
 
 #include "emulator/numeric/lane_math.h"
-#include "emulator/numeric/warp_kernels.h"
 
 namespace smalt::emulator {
 
@@ -28,49 +27,18 @@ MatrixForm::MatrixForm(Decoder& decoder) : MatrixShape(decoder), saturates(decod
   }
 }
 
-void LeftPanel::set_fragment(int index, const Lanes& fragment) {
-  for (int lane = 0; lane < kWarpSize; ++lane)
-    set(lane / 4 + index % 2 * 8, lane % 4 + index / 2 * 4, fragment[lane]);
-}
-
-// Both panels put the first elements of all words first, then the second ones. The order along K is free as
-// long as they agree.
 const float* LeftPanel::widen(const MatrixForm& form, bool negates) {
-  const int count = form.depth_words() * 2 * kWarpSize;
-  const int elements = 32 / form.a->bits;
-  for (int index = 0; index < elements; ++index)
-    widen_elements(*form.a, words_.data(), count, index, &values_[index * count]);
-  for (int index = 0; negates && index < elements * count; ++index) values_[index] = -values_[index];
+  widen_elements(*form.a, fragments.data(), fragments.size(), values.data());
+  for (int index = 0; negates && index < kWarpRows * form.depth; ++index) values[index] = -values[index];
+  return values.data();
+}
+
+const float* RightPanel::widen_words() {
+  widen_elements(*form_.b, words_.data(), kMaxDepthWords * form_.columns / kWarpSize, values_.data());
   return values_.data();
 }
 
-const float* RightPanel::widen() {
-  const int count = depth_words_ * pairs_;
-  const int elements = 32 / form_.b->bits;
-  for (int odd = 0; odd < 2; ++odd) {
-    for (int index = 0; index < elements; ++index) {
-      widen_elements(*form_.b, &words_[odd * count], count, index,
-                     &values_[(odd * elements + index) * count]);
-    }
-  }
-  return values_.data();
-}
-
-const float* RightPanel::widen_rows() {
-  const int count = form_.depth * pairs_;
-  for (int odd = 0; odd < 2; ++odd)
-    widen_elements(*form_.b, words_.data(), count, odd, &values_[odd * count]);
-  return values_.data();
-}
-
-void multiply_add(const MatrixForm& form, const float* a, const float* b, Lanes* const* accumulators) {
-  if (form.accumulator->name == "f32")
-    return accumulate_product(a, b, form.depth, form.columns, accumulators);
-
-  std::array<Lanes, kMaxColumns / 2> sums;
-  std::array<Lanes*, kMaxColumns / 2> pointers;
-  for (int index = 0; index < form.columns / 2; ++index) (pointers[index] = &sums[index])->fill(0);
-  accumulate_product(a, b, form.depth, form.columns, pointers.data());
+void add_narrow(const MatrixForm& form, const Lanes* sums, Lanes* const* accumulators) {
   for (int index = 0; index < form.accumulator_count(); ++index) {
     Lanes& total = *accumulators[index];
     for (int lane = 0; lane < kWarpSize; ++lane) {

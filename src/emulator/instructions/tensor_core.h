@@ -5,6 +5,7 @@
 #include <span>
 
 #include "emulator/decode/decoder.h"
+#include "emulator/numeric/warp_kernels.h"
 
 /// The arithmetic that `mma` and `wgmma` share. Operands are widened to `float`, in the order in which
 /// `accumulate_product` wants them. That is exact for every type, integers and their sums included.
@@ -42,50 +43,55 @@ struct MatrixForm : MatrixShape {
   bool saturates;
 };
 
-/// 16 rows of A.
-class LeftPanel {
- public:
-  /// Sets word `word` of row `row`.
-  void set(int row, int word, uint32_t bits) {
-    uint32_t* quad = &words_[(2 * word + row / 8) * kWarpSize + row % 8 * 4];
-    quad[0] = quad[1] = quad[2] = quad[3] = bits;
-  }
-  /// Sets the words of the `index`th register of the fragment.
-  void set_fragment(int index, const Lanes& fragment);
-  const float* widen(const MatrixForm& form, bool negates = false);
+/// The fragments of 16 rows of A.
+struct LeftPanel {
+  /// Where four words of a row go: the first or the second half of it.
+  uint32_t* half_row(int row, int half) { return &fragments[2 * half + row / 8][row % 8 * 4]; }
+  const float* widen(const MatrixForm& form, bool negates);
 
- private:
-  alignas(64) std::array<uint32_t, kMaxDepthWords * 2 * kWarpSize> words_;
-  alignas(64) std::array<float, 8 * kMaxDepthWords * 2 * kWarpSize> values_;
+  std::array<Lanes, 4> fragments;
+  alignas(64) std::array<float, 4 * 4 * kWarpSize> values;
 };
 
-/// All of B.
+/// All of B. Both panels put the first elements of all words first, then the second ones: the order along K
+/// is free as long as they agree.
 class RightPanel {
  public:
-  explicit RightPanel(const MatrixForm& form)
-      : form_(form), pairs_(form.columns / 2), depth_words_(form.depth_words()) {}
+  explicit RightPanel(const MatrixForm& form) : form_(form), pairs_(form.columns / 2) {}
 
   /// Sets word `word` of column `column`.
   void set(int column, int word, uint32_t bits) {
-    words_[(column % 2 * depth_words_ + word) * pairs_ + column / 2] = bits;
+    words()[(2 * word + column % 2) * pairs_ + column / 2] = bits;
   }
-  const float* widen();
+  WideColumns widen() { return {widen_words(), 2 * pairs_, pairs_}; }
 
   /// For 16-bit elements that lie along N: where row `k` goes, two columns a word.
-  uint32_t* row(int k) { return &words_[(k % 2 * depth_words_ + k / 2) * pairs_]; }
-  const float* widen_rows();
+  uint32_t* row(int k) { return words() + (k % 2 * kMaxDepthWords + k / 2) * pairs_; }
+  WideColumns widen_rows() { return {widen_words(), pairs_, form_.depth * pairs_}; }
 
  private:
+  uint32_t* words() { return reinterpret_cast<uint32_t*>(words_.data()); }
+  const float* widen_words();
+
   const MatrixForm& form_;
   int pairs_;
-  int depth_words_;
-  alignas(64) std::array<uint32_t, kMaxDepthWords * kMaxColumns> words_;
-  /// 8-bit elements at the full width; 4-bit ones come only 8 columns wide.
+  std::array<Lanes, kMaxDepthWords * kMaxColumns / kWarpSize> words_;
   alignas(64) std::array<float, 4 * kMaxDepthWords * kMaxColumns> values_;
 };
 
-/// Adds the product of two panels to the accumulator fragments, in place.
-void multiply_add(const MatrixForm& form, const float* a, const float* b, Lanes* const* accumulators);
+/// Adds `sums` to accumulators of `f16` or `s32`.
+void add_narrow(const MatrixForm& form, const Lanes* sums, Lanes* const* accumulators);
+
+/// Adds a product to the accumulator fragments, in place. `accumulate` does that for fragments of `f32`.
+template <typename Accumulate>
+void multiply_add(const MatrixForm& form, Lanes* const* accumulators, Accumulate accumulate) {
+  if (form.accumulator->bits == 32 && form.accumulator->is_float()) return accumulate(accumulators);
+  std::array<Lanes, kMaxColumns / 2> sums;
+  std::array<Lanes*, kMaxColumns / 2> pointers;
+  for (int index = 0; index < form.columns / 2; ++index) (pointers[index] = &sums[index])->fill(0);
+  accumulate(pointers.data());
+  add_narrow(form, sums.data(), accumulators);
+}
 
 /// The rows of A and columns of B that hold an undefined value, which makes those of D undefined.
 struct UndefinedLines {

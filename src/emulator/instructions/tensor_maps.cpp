@@ -130,7 +130,7 @@ void decode_replace(Decoder& decoder) {
                                    [&](const Field& known) { return decoder.take(known.name); });
   if (field == kFields.end()) decoder.unsupported();
   const Type& type = decoder.take_type(field->offset < offsetof(Fields, global_dim) ? "b64" : "b32");
-  const Address address = decoder.address(decoder.take_space());
+  const Address address = decoder.destination(decoder.take_space());
   const uint32_t offset =
       field->offset + (field->count > 1 ? decoder.immediate(field->count - 1) * type.bytes() : 0);
   const Register value = decoder.demand(type);
@@ -147,7 +147,7 @@ void decode_replace(Decoder& decoder) {
 
 void decode_publish(Decoder& decoder) {
   decoder.take_ordering({});
-  const Address to = decoder.address(Space::global);
+  const Address to = decoder.destination(Space::global);
   const Address from = decoder.address(Space::shared);
   decoder.immediate(kMapBytes);
   decoder.instruction().gather = Gather::warp;

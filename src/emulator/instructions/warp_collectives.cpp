@@ -4,33 +4,13 @@
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/reduction.h"
 #include "emulator/machine/warp.h"
+#include "emulator/numeric/warp_kernels.h"
 
 namespace smalt::emulator {
 namespace {
 
-enum class ShuffleMode : uint8_t { up, down, butterfly, index };
-
-/// The lane that each lane reads, by the manual's rule. Returns the lanes whose choice was in range.
-template <ShuffleMode kMode>
-LaneMask choose_lanes(const Lanes& selectors, const Lanes& limits, PerLane<int>& chosen) {
-  LaneMask in_range = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const int selector = selectors[lane] & 31;
-    const int segment = limits[lane] >> 8 & 31;
-    const int last = (lane & segment) | (limits[lane] & 31 & ~segment);
-    const int other = std::array{lane - selector, lane + selector, lane ^ selector,
-                                 (lane & segment) | (selector & ~segment)}[static_cast<int>(kMode)];
-    const bool is_valid = kMode == ShuffleMode::up ? other >= last : other <= last;
-    chosen[lane] = is_valid ? other : lane;
-    in_range |= is_valid ? lane_bit(lane) : 0;
-  }
-  return in_range;
-}
-
 void decode_shfl(Decoder& decoder) {
-  using enum ShuffleMode;
-  const auto choose = std::array{choose_lanes<up>, choose_lanes<down>, choose_lanes<butterfly>,
-                                 choose_lanes<index>}[decoder.require_one_of({"up", "down", "bfly", "idx"})];
+  const auto mode = static_cast<ShuffleMode>(decoder.require_one_of({"up", "down", "bfly", "idx"}));
   const Type& word = decoder.take_type("b32");
   const std::pair<Register, Register> results = decoder.result_pair(word);
   const Register value = decoder.source(word);
@@ -39,21 +19,19 @@ void decode_shfl(Decoder& decoder) {
   decoder.members();
   decoder.instruction().taint = Taint::own_rule;
   decoder.perform([=](Warp& warp, LaneMask lanes) {
-    PerLane<int> chosen;
-    const LaneMask in_range = choose(warp.registers[selector.slot], warp.registers[limit.slot], chosen);
+    Lanes chosen;
+    const LaneMask in_range =
+        choose_lanes(mode, warp.registers[selector.slot], warp.registers[limit.slot], chosen);
     const Lanes values = warp.registers[value.slot];
     Lanes& result = warp.registers[results.first.slot];
-    for (int lane : each_bit(lanes)) result[lane] = values[chosen[lane]];
+    for_each_lane(lanes, [&](int lane) { result[lane] = values[chosen[lane]]; });
     warp.set_truth(results.second, lanes, in_range);
     if (!warp.is_checked) return;
 
     RegisterState& state = warp.register_state;
-    const LaneMask bad_sources = state.undefined(value) | ~lanes;
     const LaneMask bad_choices = state.undefined(selector) | state.undefined(limit);
-    LaneMask undefined = bad_choices;
-    for (int lane : each_bit(bad_sources != 0 ? lanes : 0))
-      undefined |= (bad_sources >> chosen[lane] & 1) << lane;
-    state.assign(results.first, lanes, undefined, (bad_choices & lanes) != 0 ? selector : value);
+    state.assign_shuffled(results.first, lanes, value, chosen);
+    state.assign(results.first, lanes & bad_choices, kAllLanes, selector);
     state.assign(results.second, lanes, bad_choices, selector);
   });
 }

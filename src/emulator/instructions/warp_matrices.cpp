@@ -64,12 +64,13 @@ void require_shared(const Warp& warp, const LanePlaces& places) {
 void mark_unwritten_rows(Warp& warp, const LanePlaces& places, const MatrixTransfer& transfer) {
   for (int giver : each_bit(places.lanes)) {
     const int row = giver % kMatrixRows;
-    for (int word = 0; word < 4; ++word) {
-      const uint64_t offset = places.offsets[giver] + 4 * word;
-      if (is_written(*places.region, offset, 4)) continue;
-      const LaneMask holders = transfer.transposes ? 0x11U << (8 * word + row / 2) : lane_bit(4 * row + word);
-      warp.register_state.mark_loaded(transfer.registers[giver / kMatrixRows], holders, warp.pc,
-                                      *places.region, offset);
+    const uint32_t bytes = unwritten_bytes(*places.region, places.offsets[giver], kRowBytes);
+    for (int byte : each_bit(bytes)) {
+      const int column = byte / 2;
+      const int element = transfer.transposes ? column * kMatrixRows + row : row * kMatrixRows + column;
+      warp.register_state.mark_loaded(transfer.registers[giver / kMatrixRows], lane_bit(element / 2), warp.pc,
+                                      *places.region, places.offsets[giver] + std::countr_zero(bytes),
+                                      bits_of_bytes(1U << (element % 2 * 2 + byte % 2)));
     }
   }
 }
@@ -82,9 +83,9 @@ void load_matrices(Warp& warp, LaneMask lanes, const MatrixTransfer& transfer) {
     Stamp stamp = warp.stamp(places.lanes, false);
     stamp.is_collective = true;
     if (note_read(warp, places, kRowBytes, stamp)) mark_unwritten_rows(warp, places, transfer);
-    for (int giver : each_bit(places.lanes)) {
-      std::memcpy(&matrices[giver / kMatrixRows][giver % kMatrixRows * 4], places.data(giver), kRowBytes);
-    }
+    auto* rows = reinterpret_cast<std::byte*>(matrices.data());
+    for_each_lane(places.lanes,
+                  [&](int giver) { std::memcpy(rows + giver * kRowBytes, places.data(giver), kRowBytes); });
   }
   for (int index = 0; index < transfer.count; ++index) {
     warp.registers[transfer.registers[index].slot] =
@@ -147,18 +148,17 @@ struct WarpProduct {
   std::vector<Register> c;
 
   void multiply(Warp& warp) const {
-    LeftPanel left;
-    RightPanel right(form);
-    for (size_t index = 0; index < a.size(); ++index) left.set_fragment(index, warp.registers[a[index].slot]);
-    for (size_t index = 0; index < b.size(); ++index) {
-      const Lanes& fragment = warp.registers[b[index].slot];
-      for (int lane = 0; lane < kWarpSize; ++lane) right.set(lane / 4, lane % 4 + 4 * index, fragment[lane]);
-    }
+    FragmentOperands operands;
+    operands.b_count = b.size();
+    operands.a_type = form.a;
+    operands.b_type = form.b;
+    for (size_t index = 0; index < a.size(); ++index) operands.a[index] = warp.registers[a[index].slot];
+    for (size_t index = 0; index < b.size(); ++index) operands.b[index] = warp.registers[b[index].slot];
     std::array<Lanes, 4> sums;
     std::array<Lanes*, 4> pointers{};
     for (size_t index = 0; index < c.size(); ++index)
       *(pointers[index] = &sums[index]) = warp.registers[c[index].slot];
-    multiply_add(form, left.widen(form), right.widen(), pointers.data());
+    multiply_add(form, pointers.data(), [&](Lanes* const* wide) { accumulate_product(operands, wide); });
     for (size_t index = 0; index < d.size(); ++index) warp.registers[d[index].slot] = sums[index];
   }
 
@@ -183,11 +183,15 @@ struct WarpProduct {
   }
 
   void track(RegisterState& state) const {
-    UndefinedLines lines;
     Register cause;
     for (const auto* operand : {&a, &b, &c}) {
       for (Register reg : *operand) cause = state.undefined(reg) != 0 ? reg : cause;
     }
+    if (cause.slot == kTrueSlot) {
+      for (Register result : d) state.define(result, kAllLanes);
+      return;
+    }
+    UndefinedLines lines;
     for (size_t index = 0; index < a.size(); ++index) lines.add_rows(index, state.undefined(a[index]));
     for (Register fragment : b) {
       for (int lane : each_bit(state.undefined(fragment))) lines.columns.set(lane / 4);

@@ -78,7 +78,7 @@ class WarpgroupProduct : public Product {
   void compute(uint32_t warps) override {
     if (warps == 0) return;
     RightPanel right(operands_.form);
-    const float* b = gather_b(right);
+    const WideColumns b = gather_b(right);
     for (int position : each_bit(warps)) {
       Warp& warp = block_.warps[first_warp_ + position];
       const Part& part = parts_[position];
@@ -89,7 +89,10 @@ class WarpgroupProduct : public Product {
       }
       LeftPanel left;
       gather_a(left, position);
-      multiply_add(operands_.form, left.widen(operands_.form, operands_.negates), b, accumulators.data());
+      const MatrixForm& form = operands_.form;
+      const float* a = left.widen(form, operands_.negates);
+      multiply_add(form, accumulators.data(),
+                   [&](Lanes* const* wide) { accumulate_product(a, b, form.depth, form.columns, wide); });
     }
   }
 
@@ -112,7 +115,7 @@ class WarpgroupProduct : public Product {
     stamp.in_async_proxy = stamp.is_collective = true;
 
     if (part.keeps != kAllLanes) {
-      for (Register accumulator : operands_.accumulators) state.assign(accumulator, ~part.keeps);
+      for (Register accumulator : operands_.accumulators) state.define(accumulator, ~part.keeps);
     }
     for (const MatrixTile* tile : {a_.get(), b_.get()}) {
       if (tile == nullptr) continue;
@@ -137,10 +140,9 @@ class WarpgroupProduct : public Product {
     uint64_t unwritten = 0;
     for (size_t index = 0; index < tile.pieces.size(); ++index) {
       const uint64_t offset = tile.pieces[index] - tile.region->shadow_offset;
-      if (is_written(*tile.region, offset, kPieceBytes)) continue;
-      unwritten = offset;
-      const size_t first = tile.is_transposed ? index / 16 * 8 : index / 2;
-      for (size_t line = first; line < first + (tile.is_transposed ? 8 : 1); ++line) {
+      for (int byte : each_bit(unwritten_bytes(*tile.region, offset, kPieceBytes))) {
+        const size_t line = tile.is_transposed ? index / 16 * 8 + byte / 2 : index / 2;
+        unwritten = offset + byte;
         if (!is_a) lines.columns.set(line);
         if (is_a && line / kWarpRows == warp.index - first_warp_) lines.rows |= 1 << line % kWarpRows;
       }
@@ -154,8 +156,7 @@ class WarpgroupProduct : public Product {
 
   void gather_a(LeftPanel& panel, int position) const {
     if (a_ == nullptr) {
-      for (int index = 0; index < kFragmentRegisters; ++index)
-        panel.set_fragment(index, parts_[position].fragments[index]);
+      panel.fragments = parts_[position].fragments;
       return;
     }
     const std::byte* shared = block_.shared_memory.data();
@@ -166,17 +167,16 @@ class WarpgroupProduct : public Product {
           return read_shared<uint16_t>(shared, a_->eight_lines(line / 8, k) + line % 8 * 2);
         };
         for (int word = 0; word < kMaxDepthWords; ++word)
-          panel.set(row, word, element(2 * word + 1) << 16 | element(2 * word));
+          panel.half_row(row, word / 4)[word % 4] = element(2 * word + 1) << 16 | element(2 * word);
         continue;
       }
       for (int half = 0; half < 2; ++half) {
-        const auto words = read_shared<std::array<uint32_t, 4>>(shared, a_->half_line(line, half));
-        for (int word = 0; word < 4; ++word) panel.set(row, 4 * half + word, words[word]);
+        std::memcpy(panel.half_row(row, half), shared + a_->half_line(line, half), kPieceBytes);
       }
     }
   }
 
-  const float* gather_b(RightPanel& panel) const {
+  WideColumns gather_b(RightPanel& panel) const {
     const std::byte* shared = block_.shared_memory.data();
     const MatrixTile& tile = *b_;
     const int columns = operands_.form.columns;
@@ -261,7 +261,7 @@ void decode_mma(Decoder& decoder) {
   if (form.a->bits == 16) operands.transposes_b = decoder.immediate(1) != 0;
 
   for (const auto* registers : {&operands.accumulators, &operands.fragments}) {
-    for (Register reg : *registers) decoder.builder().share_with_wgmma(reg);
+    for (Register reg : *registers) decoder.builder().roles().wgmma_operands.push_back(reg);
   }
   decoder.instruction().taint = Taint::own_rule;
   perform_together(decoder, [operands](Warp& warp) { issue(warp, operands); });
@@ -294,6 +294,7 @@ void add_wgmma(InstructionSet& set) {
   set.add("wgmma.commit_group", [](Decoder& decoder) {
     prepare(decoder);
     perform_together(decoder, [](Warp& warp) {
+      warp.register_state.commit_wgmma();
       warp.product_groups.commit(lane_bit(0), warp.warpgroup().issued_by(warp));
     });
   });

@@ -122,7 +122,7 @@ void decode_transfer(Decoder& decoder, bool is_store) {
                             is_store};
   Fragment& fragment = transfer.fragment;
   if (!is_store) fragment.registers = decoder.results(fragment.register_type(), fragment.register_count);
-  transfer.address = decoder.address(space);
+  transfer.address = is_store ? decoder.destination(space) : decoder.address(space);
   if (is_store) fragment.registers = decoder.sources(fragment.register_type(), fragment.register_count);
   transfer.stride = decoder.operands_left() > 0
                         ? decoder.demand(type_named("u32"))

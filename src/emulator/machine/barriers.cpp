@@ -39,8 +39,16 @@ void ClusterBarrier::complete_if_due(Cluster& cluster) {
   ReleaseGraph& graph = cluster.launch.releases;
   completed.join(gathering, Carry::everything, graph);
   for (const Block& block : cluster.blocks) completed.join(block.exit_clock, Carry::execution, graph);
+  for (const auto& [warp, lanes] : waiters) pass(*warp, lanes);
+  waiters.clear();
   arrived = 0;
   ++generation;
+}
+
+void ClusterBarrier::pass(Warp& warp, LaneMask lanes) const {
+  ++warp.cluster_waits;
+  warp.has_synchronized_since_budget = true;
+  if (warp.is_checked) warp.order.leave_barrier(lanes, completed);
 }
 
 std::string RegisterPool::describe() const {

@@ -47,10 +47,13 @@ class ClusterBarrier : public Signal {
  public:
   std::string describe() const override;
   void complete_if_due(Cluster& cluster);
+  /// Ends the wait of `lanes` for a generation that is complete.
+  void pass(Warp& warp, LaneMask lanes) const;
 
   /// In warps, of those that have not exited.
   uint32_t arrived = 0;
   uint32_t expected = 0;
+  std::vector<std::pair<Warp*, LaneMask>> waiters;
   Clock gathering;
   Clock completed;
 };

@@ -32,6 +32,7 @@ class Grid {
   }
 
   void finish() {
+    launch_.report_warnings(failure_ || launch_.has_postponed_fault());
     try {
       if (failure_) std::rethrow_exception(failure_);
     } catch (const Fault& fault) {

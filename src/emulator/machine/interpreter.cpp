@@ -89,8 +89,9 @@ LaneMask Warp::gather(const Instruction& instruction, LaneMask& lanes) {
     if (!instruction.meets_anywhere || path.state != State::converging || (path.lanes & needed) == 0)
       return false;
     const Instruction& other = code.instructions[path.pc];
-    return other.opcode == instruction.opcode && read32(other.demands[0], first_lane(path.lanes)) ==
-                                                     read32(instruction.demands[0], first_lane(active));
+    if (other.opcode != instruction.opcode) return false;
+    return instruction.demands.empty() || read32(other.demands[0], first_lane(path.lanes)) ==
+                                              read32(instruction.demands[0], first_lane(active));
   };
   LaneMask present = active;
   for (const Path& path : paths) present |= is_partner(path) ? path.lanes : 0;

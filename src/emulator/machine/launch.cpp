@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "support/arithmetic.h"
@@ -53,6 +54,22 @@ void Launch::add_private_region(const Variable& variable, std::string name) {
   std::copy(variable.initial.begin(), variable.initial.end(), data);
   regions.push_back(
       {std::move(name), reinterpret_cast<uint64_t>(data), variable.size, data, variable.is_writable});
+  regions.back().is_constant = !variable.is_writable;
+}
+
+/// Not recording the reads of a kernel's inputs saves most of the checks' memory.
+bool Launch::may_be_written(const Region& region) const {
+  if (!region.is_writable || !region.is_initialized || !code.written_parameters) return region.is_writable;
+  const Region& parameters = parameter_region();
+  bool is_named = false;
+  for (uint64_t word = 0; word < parameters.size / sizeof(uint64_t); ++word) {
+    uint64_t pointer = 0;
+    std::memcpy(&pointer, parameters.data + word * sizeof(pointer), sizeof(pointer));
+    if (!region.holds(pointer, 0)) continue;
+    if (code.written_parameters->contains(word)) return true;
+    is_named = true;
+  }
+  return !is_named;
 }
 
 /// Regions that overlap share a shadow, so that accesses through different ones still meet.
@@ -67,7 +84,7 @@ void Launch::add_shadows() {
     bool is_writable = false;
     for (; last != sorted.end() && (last == first || (*last)->address < end); ++last) {
       end = std::max(end, (*last)->address + (*last)->size);
-      is_writable |= (*last)->is_writable;
+      is_writable |= may_be_written(**last);
     }
     if (!is_writable) continue;
     Shadow& shadow = shadows_.emplace_back(end - start);
@@ -108,12 +125,18 @@ std::string Launch::name_agent(const Stamp& stamp) const {
              : fmt::format("threads {} to {} of {}", first + first_lane(stamp.lanes), last, block);
 }
 
-void Launch::bend(Bend bend, const Fault& fault) {
+void Launch::warn(Bend bend, const Fault& fault) {
   if (options.strict || code.is_smalts) throw fault;
   const std::lock_guard lock(callbacks_);
-  if (was_warned(bend)) return;
   warned_ |= 1U << static_cast<int>(bend);
-  if (options.on_warning) options.on_warning(fmt::format("{}: warning: {}", fault.place(), fault.message()));
+  warnings_.emplace(bend, fmt::format("{}: warning: {}", fault.place(), fault.message()));
+}
+
+void Launch::report_warnings(bool has_failed) {
+  if (has_failed) warnings_.erase(Bend::unused_racing_read);  // It may have been used after all.
+  for (const auto& [bend, warning] : warnings_) {
+    if (options.on_warning) options.on_warning(warning);
+  }
 }
 
 void Launch::postpone(const Fault& fault) {

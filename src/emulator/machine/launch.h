@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -24,6 +25,9 @@ enum class Bend : uint8_t {
   unfenced_cp_async,
   unfenced_overwrite,
   same_value_stored_twice,
+  unused_racing_read,
+  lockstep_overwrite,
+  racing_guess,
   live_barrier_initialized,
   budget_changed_twice,
   register_in_flight,
@@ -53,14 +57,22 @@ class Launch {
   BlockId block_of(const Stamp& stamp) const {
     return {stamp.cluster, stamp.unit % warps_per_cluster / warps_per_block};
   }
+  bool is_cp_async(const Stamp& stamp) const {
+    return stamp.unit >= warps_per_cluster && stamp.unit < first_free_unit;
+  }
   std::string name_block(BlockId block) const;
   std::string name_agent(const Stamp& stamp) const;
 
   bool was_warned(Bend bend) const {
     return (warned_.load(std::memory_order_relaxed) >> static_cast<int>(bend) & 1) != 0;
   }
-  /// Throws `fault` when the launch is strict, and otherwise passes it on as a warning.
-  void bend(Bend bend, const Fault& fault);
+  /// Throws the `Fault` that `describe` makes when the launch is strict, and otherwise keeps it as a warning.
+  template <typename Describe>
+  void bend(Bend bend, Describe describe) {
+    if (!was_warned(bend)) warn(bend, describe());
+  }
+  /// Passes the warnings on, at the end of the launch.
+  void report_warnings(bool has_failed);
 
   /// Keeps the first such fault for the end of the launch. A value that seems undefined is often a race whose
   /// writer has yet to run, and the race is the better report.
@@ -107,7 +119,9 @@ class Launch {
  private:
   static constexpr uint64_t kReleasePageWords = 256;
 
+  void warn(Bend bend, const Fault& fault);
   void add_private_region(const Variable& variable, std::string name);
+  bool may_be_written(const Region& region) const;
   void add_shadows();
 
   size_t buffer_count_;
@@ -118,6 +132,7 @@ class Launch {
 
   std::mutex callbacks_;
   std::atomic<uint32_t> warned_ = 0;
+  std::map<Bend, std::string> warnings_;
   std::atomic<bool> has_postponed_ = false;
   std::optional<Fault> postponed_;
   std::atomic<bool> is_cancelled_ = false;

@@ -34,6 +34,8 @@ struct Region {
   std::byte* data = nullptr;
   bool is_writable = true;
   bool is_initialized = true;
+  /// Parameters and `.const` variables, which the card keeps apart from global memory.
+  bool is_constant = false;
   /// Null when nothing is checked or nothing can write here.
   Shadow* shadow = nullptr;
   uint64_t shadow_offset = 0;

@@ -50,7 +50,7 @@ void add_counts(LineProfile& total, const LineProfile& part) {
 void Profiler::count_lanes(uint32_t pc, const LanePlaces& places, uint32_t size) {
   if (places.region->owner != nullptr) {
     counts_[pc].bank_conflicts += bank_conflicts(places, size);
-  } else if (!places.region->is_local()) {
+  } else if (!places.region->is_local() && !places.region->is_constant) {
     counts_[pc].global_bytes_used += distinct_pieces(places, places.lanes, size).size() * size;
     counts_[pc].global_sectors_moved += distinct_pieces(places, places.lanes, kSectorBytes).size();
   }

@@ -14,9 +14,13 @@ namespace smalt::emulator::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename Function>
-HWY_INLINE void widen_each(const uint32_t* HWY_RESTRICT words, size_t count, int shift,
-                           float* HWY_RESTRICT out, Function widen) {
-  for (size_t index = 0; index < count; ++index) out[index] = widen(words[index] >> shift);
+HWY_INLINE void widen_each(const Lanes* HWY_RESTRICT words, size_t count, int bits, float* HWY_RESTRICT out,
+                           Function widen) {
+  for (int shift = 0; shift < 32; shift += bits) {
+    for (size_t index = 0; index < count; ++index, out += kWarpSize) {
+      for (int lane = 0; lane < kWarpSize; ++lane) out[lane] = widen(words[index][lane] >> shift);
+    }
+  }
 }
 
 HWY_INLINE float widen_e4m3(uint32_t bits) {
@@ -25,48 +29,70 @@ HWY_INLINE float widen_e4m3(uint32_t bits) {
   return (bits & 0x7f) == 0x7f ? as_float(0x7fffffff) : value;
 }
 
-HWY_FLATTEN void widen(const Type& type, const uint32_t* words, size_t count, int index, float* out) {
-  const int shift = index * type.bits;
-  const int unused = 32 - type.bits;
+HWY_FLATTEN void widen(const Type& type, const Lanes* words, size_t count, float* out) {
+  const int bits = type.bits;
+  const int unused = 32 - bits;
   const uint32_t mask = type.mask();
   if (type.is_signed()) {
-    widen_each(words, count, shift, out,
+    widen_each(words, count, bits, out,
                [=](uint32_t x) { return static_cast<int32_t>(x << unused) >> unused; });
   } else if (!type.is_float()) {
-    widen_each(words, count, shift, out, [=](uint32_t x) { return static_cast<int32_t>(x & mask); });
+    widen_each(words, count, bits, out, [=](uint32_t x) { return static_cast<int32_t>(x & mask); });
   } else if (type.exponent_bits == 8) {
     // The tensor core ignores the low 13 bits of a tf32.
-    widen_each(words, count, shift, out, [=](uint32_t x) { return as_float(x << unused & 0xffffe000); });
+    widen_each(words, count, bits, out, [=](uint32_t x) { return as_float(x << unused & 0xffffe000); });
   } else if (type.exponent_bits == 5) {
-    widen_each(words, count, shift, out, [=](uint32_t x) { return widen_f16(x << (unused - 16)); });
+    widen_each(words, count, bits, out, [=](uint32_t x) { return widen_f16(x << (unused - 16)); });
   } else {
-    widen_each(words, count, shift, out, [](uint32_t x) { return widen_e4m3(x); });
+    widen_each(words, count, bits, out, [](uint32_t x) { return widen_e4m3(x); });
+  }
+}
+
+using Floats = HWY_CAPPED(float, kWarpSize);
+
+/// For each lane from `lane` on, the value of the `kMember`th lane of its quad.
+template <int kMember>
+HWY_INLINE hn::Vec<Floats> from_quad(const float* values, size_t lane) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::Set(Floats(), values[lane / 4 * 4 + kMember]);
+#else
+  return hn::Broadcast<kMember>(hn::LoadU(Floats(), values + lane));
+#endif
+}
+
+template <int kTiles, int kMember>
+HWY_INLINE void accumulate_step(const float* a, const WideColumns& b, size_t lane, hn::Vec<Floats>* sums) {
+  const auto upper = from_quad<kMember>(a, lane);
+  const auto lower = from_quad<kMember>(a + kWarpSize, lane);
+  const float* row = b.values + kMember * b.k_stride + lane % 4;
+  HWY_UNROLL(8)
+  for (int column = 0; column < 2 * kTiles; ++column) {
+    const int tile = column / 2;
+    const int odd = column % 2;
+    const auto quad = hn::LoadDup128(Floats(), row + odd * b.odd_stride + 4 * tile);
+    sums[4 * tile + odd] = hn::MulAdd(upper, quad, sums[4 * tile + odd]);
+    sums[4 * tile + 2 + odd] = hn::MulAdd(lower, quad, sums[4 * tile + 2 + odd]);
   }
 }
 
 /// Keeps `4 * kTiles` vectors of accumulators in host registers through the whole depth.
 template <int kTiles>
-HWY_INLINE void accumulate_tiles(const float* a, const float* b, int depth, int pairs,
+HWY_INLINE void accumulate_tiles(const float* a, const WideColumns& b, int depth,
                                  Lanes* const* accumulators) {
-  const HWY_CAPPED(float, kWarpSize) floats;
-  const hn::RebindToUnsigned<decltype(floats)> words;
-  for (size_t lane = 0; lane < kWarpSize; lane += hn::Lanes(floats)) {
-    hn::Vec<decltype(floats)> sums[4 * kTiles];
+  const hn::RebindToUnsigned<Floats> words;
+  for (size_t lane = 0; lane < kWarpSize; lane += hn::Lanes(words)) {
+    hn::Vec<Floats> sums[4 * kTiles];
     HWY_UNROLL(16)
     for (int index = 0; index < 4 * kTiles; ++index) {
-      sums[index] = hn::BitCast(floats, hn::Load(words, accumulators[index]->data() + lane));
+      sums[index] = hn::BitCast(Floats(), hn::Load(words, accumulators[index]->data() + lane));
     }
-    for (int k = 0; k < depth; ++k) {
-      const auto upper = hn::LoadU(floats, a + 2 * k * kWarpSize + lane);
-      const auto lower = hn::LoadU(floats, a + (2 * k + 1) * kWarpSize + lane);
-      HWY_UNROLL(8)
-      for (int column = 0; column < 2 * kTiles; ++column) {
-        const int tile = column / 2;
-        const int odd = column % 2;
-        const auto quad = hn::LoadDup128(floats, b + (odd * depth + k) * pairs + 4 * tile + lane % 4);
-        sums[4 * tile + odd] = hn::MulAdd(upper, quad, sums[4 * tile + odd]);
-        sums[4 * tile + 2 + odd] = hn::MulAdd(lower, quad, sums[4 * tile + 2 + odd]);
-      }
+    WideColumns rows = b;
+    for (const float* quads = a; quads < a + depth * kWarpSize / 2; quads += 2 * kWarpSize) {
+      accumulate_step<kTiles, 0>(quads, rows, lane, sums);
+      accumulate_step<kTiles, 1>(quads, rows, lane, sums);
+      accumulate_step<kTiles, 2>(quads, rows, lane, sums);
+      accumulate_step<kTiles, 3>(quads, rows, lane, sums);
+      rows.values += 4 * rows.k_stride;
     }
     HWY_UNROLL(16)
     for (int index = 0; index < 4 * kTiles; ++index) {
@@ -75,15 +101,61 @@ HWY_INLINE void accumulate_tiles(const float* a, const float* b, int depth, int 
   }
 }
 
-void accumulate(const float* a, const float* b, int depth, int columns, Lanes* const* accumulators) {
+void accumulate(const float* a, WideColumns b, int depth, int columns, Lanes* const* accumulators) {
   constexpr int kTiles = HWY_TARGET == HWY_AVX2 ? 2 : 4;  // AVX2 has only 16 registers.
-  const int tiles = columns / 8;
-  int tile = 0;
-  for (; tile + kTiles <= tiles; tile += kTiles) {
-    accumulate_tiles<kTiles>(a, b + 4 * tile, depth, columns / 2, accumulators + 4 * tile);
+  for (; columns >= 8 * kTiles; columns -= 8 * kTiles, b.values += 4 * kTiles, accumulators += 4 * kTiles) {
+    accumulate_tiles<kTiles>(a, b, depth, accumulators);
   }
-  for (; tile < tiles; ++tile)
-    accumulate_tiles<1>(a, b + 4 * tile, depth, columns / 2, accumulators + 4 * tile);
+  for (; columns > 0; columns -= 8, b.values += 4, accumulators += 4) {
+    accumulate_tiles<1>(a, b, depth, accumulators);
+  }
+}
+
+HWY_FLATTEN void accumulate_fragments(const FragmentOperands& operands, Lanes* const* accumulators) {
+  constexpr int kMostElements = 8;
+  std::array<Lanes, 2> rows;
+  for (int index = 0; index < operands.b_count; ++index) {
+    HWY_UNROLL(32)
+    for (int word = 0; word < kWarpSize; ++word) {
+      rows[index][word] = operands.b[index][word % 4 * 8 + word / 4 % 2 * 4 + word / 8];
+    }
+  }
+  alignas(64) std::array<float, kMostElements * 4 * kWarpSize> left;
+  alignas(64) std::array<float, kMostElements * 2 * kWarpSize> right;
+  widen(*operands.a_type, operands.a.data(), 2 * operands.b_count, left.data());
+  widen(*operands.b_type, rows.data(), operands.b_count, right.data());
+  const int depth = 4 * operands.b_count * 32 / operands.a_type->bits;
+  accumulate_tiles<1>(left.data(), {right.data(), 8, 4}, depth, accumulators);
+}
+
+/// The manual's rule for `shfl`, with the lane that it wants as a function of the lane's own and the
+/// selector.
+template <typename Want>
+HWY_INLINE LaneMask choose_each(const Lanes& selectors, const Lanes& limits, bool goes_up,
+                                Lanes& HWY_RESTRICT chosen, Want want) {
+  LaneMask in_range = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const int segment = limits[lane] >> 8 & 31;
+    const int last = (lane & segment) | (limits[lane] & 31 & ~segment);
+    const int other = want(lane, static_cast<int>(selectors[lane] & 31), segment);
+    const bool is_valid = (goes_up ? other - last : last - other) >= 0;
+    chosen[lane] = is_valid ? other : lane;
+    in_range |= (is_valid ? 1U : 0U) << lane;
+  }
+  return in_range;
+}
+
+HWY_FLATTEN LaneMask choose(ShuffleMode mode, const Lanes& selectors, const Lanes& limits, Lanes& chosen) {
+  const auto by = [&](auto want) {
+    return choose_each(selectors, limits, mode == ShuffleMode::up, chosen, want);
+  };
+  switch (mode) {
+    case ShuffleMode::up: return by([](int lane, int step, int /*segment*/) { return lane - step; });
+    case ShuffleMode::down: return by([](int lane, int step, int /*segment*/) { return lane + step; });
+    case ShuffleMode::butterfly: return by([](int lane, int flips, int /*segment*/) { return lane ^ flips; });
+    default:
+      return by([](int lane, int index, int segment) { return (lane & segment) | (index & ~segment); });
+  }
 }
 
 void raise(uint32_t* into, const uint32_t* from, size_t count) {
@@ -107,15 +179,26 @@ namespace smalt::emulator {
 
 HWY_EXPORT(widen);
 HWY_EXPORT(accumulate);
+HWY_EXPORT(accumulate_fragments);
+HWY_EXPORT(choose);
 HWY_EXPORT(raise);
 HWY_EXPORT(reaching);
 
-void widen_elements(const Type& type, const uint32_t* words, size_t count, int index, float* out) {
-  HWY_DYNAMIC_DISPATCH(widen)(type, words, count, index, out);
+void widen_elements(const Type& type, const Lanes* words, size_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(widen)(type, words, count, out);
 }
 
-void accumulate_product(const float* a, const float* b, int depth, int columns, Lanes* const* accumulators) {
+void accumulate_product(const float* a, const WideColumns& b, int depth, int columns,
+                        Lanes* const* accumulators) {
   HWY_DYNAMIC_DISPATCH(accumulate)(a, b, depth, columns, accumulators);
+}
+
+void accumulate_product(const FragmentOperands& operands, Lanes* const* accumulators) {
+  HWY_DYNAMIC_DISPATCH(accumulate_fragments)(operands, accumulators);
+}
+
+LaneMask choose_lanes(ShuffleMode mode, const Lanes& selectors, const Lanes& limits, Lanes& chosen) {
+  return HWY_DYNAMIC_DISPATCH(choose)(mode, selectors, limits, chosen);
 }
 
 void raise_to(uint32_t* into, const uint32_t* from, size_t count) {

@@ -6,20 +6,43 @@
 #include "emulator/lanes.h"
 #include "emulator/numeric/types.h"
 
-/// The vector loops behind tensor-core instructions and clocks, chosen for the host at run time.
+/// The vector loops behind tensor-core instructions, shuffles and clocks, chosen for the host at run time.
 namespace smalt::emulator {
 
-/// Sets `out[i]` to element `index` of `words[i]`, for `count` words. The type has at most 32 bits.
-void widen_elements(const Type& type, const uint32_t* words, size_t count, int index, float* out);
+/// Widens the first elements of all words of `count` registers, then the second ones, and so on. The type has
+/// at most 32 bits.
+void widen_elements(const Type& type, const Lanes* words, size_t count, float* out);
+
+/// B(k, 2 * pair + odd) is `values[k * k_stride + odd * odd_stride + pair]`.
+struct WideColumns {
+  const float* values;
+  ptrdiff_t k_stride;
+  ptrdiff_t odd_stride;
+};
 
 /// Adds the product of a 16 x `depth` and a `depth` x `columns` matrix to one warp's accumulator fragments,
-/// in place, so that no accumulator is ever transposed.
+/// in place, so that no accumulator is ever transposed. With `row` for `8 * half + lane / 4`:
 ///
-///     a[k][half][lane]  is A(8 * half + lane / 4, k)
-///     b[odd][k][pair]   is B(k, 2 * pair + odd)
-///     accumulators[4 * tile + 2 * half + odd][lane] is D(8 * half + lane / 4, 8 * tile + 2 * (lane % 4) +
-///     odd)
-void accumulate_product(const float* a, const float* b, int depth, int columns, Lanes* const* accumulators);
+///     a[quad][half][lane]                            is A(row, 4 * quad + lane % 4)
+///     accumulators[4 * tile + 2 * half + odd][lane]  is D(row, 8 * tile + 2 * (lane % 4) + odd)
+void accumulate_product(const float* a, const WideColumns& b, int depth, int columns,
+                        Lanes* const* accumulators);
+
+/// The registers of an `mma` of 16 x 8. A has twice as many as B.
+struct FragmentOperands {
+  std::array<Lanes, 4> a;
+  std::array<Lanes, 2> b;
+  int b_count;
+  const Type* a_type;
+  const Type* b_type;
+};
+
+void accumulate_product(const FragmentOperands& operands, Lanes* const* accumulators);
+
+enum class ShuffleMode : uint8_t { up, down, butterfly, index };
+
+/// The lane that each lane of a `shfl` reads. Returns the lanes whose choice was in range.
+LaneMask choose_lanes(ShuffleMode mode, const Lanes& selectors, const Lanes& limits, Lanes& chosen);
 
 /// `into[i] = max(into[i], from[i])` for `count` words, a multiple of 32.
 void raise_to(uint32_t* into, const uint32_t* from, size_t count);

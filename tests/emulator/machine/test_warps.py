@@ -1,0 +1,83 @@
+"""Divergence, barriers and register budgets."""
+
+import pytest
+from small_kernel import CLUSTER_SYNC, MakeKernel, wait
+
+BUDGETS = """
+  setp.lt.u32 %p0, %t, 128;
+  @%p0 bra small;
+  setmaxnreg.inc.sync.aligned.u32 216;
+  ret;
+small:
+  setmaxnreg.dec.sync.aligned.u32 40;"""
+
+
+def test_lanes_come_together_again_after_a_loop(kernel: MakeKernel) -> None:
+    body = """
+      mov.b32 %r0, 0; mov.b32 %r1, 0;
+    again:
+      add.u32 %r1, %r1, %r0; add.u32 %r0, %r0, 1; setp.le.u32 %p0, %r0, %t; @%p0 bra again;
+      shfl.sync.bfly.b32 %r1, %r1, 31, 31, -1;
+      st.global.b32 [%own], %r1;"""
+    assert list(kernel(body).result()[:64]) == [(t ^ 31) * ((t ^ 31) + 1) // 2 for t in range(64)]
+
+
+@pytest.mark.parametrize("barrier", ["barrier.sync 0;", "bar.warp.sync -1;", CLUSTER_SYNC])
+def test_lanes_may_meet_at_different_copies_of_an_unaligned_barrier(kernel: MakeKernel, barrier: str) -> None:
+    body = f"""
+      st.shared.b32 [%mine], %t; setp.lt.u32 %p0, %t, 7;
+      @%p0 bra few;
+      {barrier} bra both;
+    few:
+      {barrier}
+    both:
+      ld.shared.b32 %r0, [%next]; st.global.b32 [%own], %r0;"""
+    split = kernel(body, threads=32)
+    assert list(split.result()[:32]) == [*range(1, 32), 0]
+    split.changed(barrier, "bar.sync 0;").faults("illegal", "only some of the lanes")
+
+
+@pytest.mark.parametrize(
+    ("body", "phrase"),
+    [
+        ("@%first shfl.sync.idx.b32 %r0, %t, 0, 31, -1; bar.sync 0;", "only some of the lanes"),
+        ("vote.sync.any.pred %p0, %first, 0xffff;", "not in its own member mask"),
+        ("@%first ret; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%s];", "needs all 32 lanes"),
+        ("bar.sync 16;", "barrier 16"),
+        ("bar.sync 0, 48;", "48 threads"),
+        ("bar.arrive 1, 64; bar.arrive 1, 64;", "a second time"),
+        ("and.b32 %r0, %t, 32; add.u32 %r0, %r0, 64; bar.sync 1, %r0;", "disagrees"),
+        ("barrier.cluster.arrive; barrier.cluster.arrive;", "again"),
+        ("@%first mbarrier.init.shared.b64 [%bar], 0;", "expects 0 arrivals"),
+        ("@%first mbarrier.init.shared.b64 [%bar], 1; @%first mbarrier.arrive.shared.b64 _, [%bar], 2;", "2 arrivals"),
+        ("@%first mbarrier.init.b64 [%g], 1;", "outside shared memory"),
+        ("cp.async.ca.shared.global [%mine], [%own], 4, 8;", "8 bytes for a copy of 4"),
+        ("@%first trap;", "traps"),
+    ],
+)
+def test_illegal(draft: MakeKernel, body: str, phrase: str) -> None:
+    draft(body).faults("illegal", phrase)
+
+
+def test_register_budgets_must_fit_the_block(kernel: MakeKernel) -> None:
+    roles = kernel(BUDGETS, threads=256, directives=".maxnreg 128")
+    roles.changed("216", "224").faults("illegal", "more registers than the block gives up")
+    roles.changed("216", "120").faults("illegal", "raises its budget from 128 registers to 120")
+    roles.changed("40", "44").faults("illegal", "multiple of 8")
+    roles.changed("%t, 128", "%t, 160").faults("illegal", "warpgroup")
+    roles.using(threads=640).faults("illegal", "an SM has 65536")
+    roles.changed("40;", "48; setmaxnreg.dec.sync.aligned.u32 40;").bends("illegal", "no barrier")
+
+
+def test_an_mbarrier_is_invalidated_before_its_next_use(kernel: MakeKernel) -> None:
+    use = f"mbarrier.init.shared.b64 [%bar], 1; mbarrier.arrive.shared.b64 _, [%bar]; {wait()}"
+    twice = kernel(f"{use} mbarrier.inval.shared.b64 [%bar]; {use}", threads=1)
+    twice.without("mbarrier.inval.shared.b64 [%bar];").bends("illegal", "still valid")
+    twice.changed("inval.shared.b64 [%bar];", f"inval.shared.b64 [%bar]; {wait()}").faults("uninitialized")
+
+
+def test_a_launch_must_match_the_kernels_directives(draft: MakeKernel) -> None:
+    draft("", directives=".reqntid 128").is_refused(".reqntid 128, 1, 1, but the launch has 64")
+    draft("", directives=".maxntid 32").is_refused("allows 32 threads")
+    draft("", directives=".reqnctapercluster 2").is_refused(".reqnctapercluster 2")
+    draft(".shared .b8 big[220000]; st.shared.b8 [big], 0;").is_refused("the limit is 232448")
