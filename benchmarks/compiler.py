@@ -1,4 +1,4 @@
-"""Compare Smalt's compiler with Triton's on the Hopper matmul: time to PTX, and the length of the main loop.
+"""Compare Smalt's compiler with Triton's on the Hopper matmul and attention: time to PTX, and the length of the main loop.
 
 Needs no GPU. Both sides' PTX goes through the ptxas that Triton ships.
 """
@@ -9,11 +9,13 @@ import re
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import triton
-from triton_matmul import compile_matmul
+from triton_peers import compile_attention, compile_matmul
 
 TRITON_REPEATS = 9
 
@@ -22,7 +24,7 @@ def output_of(*words: str | Path) -> str:
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def triton_seconds_to_ptx(*, specialize: bool) -> float:
+def triton_seconds_to_ptx(compile_kernel: Callable[[], Any]) -> float:
     """The median by Triton's own clock, warm, up to and including its PTX stage."""
     seconds: list[float] = []
 
@@ -32,13 +34,13 @@ def triton_seconds_to_ptx(*, specialize: bool) -> float:
 
     triton.knobs.compilation.listener = listen
     for _ in range(1 + TRITON_REPEATS):
-        compile_matmul(specialize=specialize)
+        compile_kernel()
     triton.knobs.compilation.listener = None
     return statistics.median(seconds[1:])
 
 
 def main_loop(ptx: str) -> list[str]:
-    """The machine instructions of the innermost loop that holds the first wgmma."""
+    """The machine instructions of the innermost loop that holds a wgmma."""
     with tempfile.TemporaryDirectory() as folder:
         source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         source.write_text(ptx)
@@ -52,12 +54,11 @@ def main_loop(ptx: str) -> list[str]:
             labels[label[1]] = len(instructions)
         elif instruction := re.match(r"\s+/\*\w+\*/\s+(.*);", line):
             instructions.append(instruction[1])
-    first_mma = next(index for index, text in enumerate(instructions) if "HGMMA" in text)
-    for end in range(first_mma, len(instructions)):
-        branch = re.search(r"BRA `\((\S+)\)", instructions[end])
-        if branch and labels[branch[1]] <= first_mma:
+    for end, text in enumerate(instructions):
+        branch = re.search(r"BRA `\((\S+)\)", text)
+        if branch and any("HGMMA" in inner for inner in instructions[labels[branch[1]] : end]):
             return instructions[labels[branch[1]] : end + 1]
-    raise ValueError("the wgmma is in no loop")
+    raise ValueError("no loop holds a wgmma")
 
 
 def main() -> None:
@@ -65,18 +66,23 @@ def main() -> None:
     parser.add_argument("--smalt", default="build/release/smalt", help="the smalt command (default: %(default)s)")
     smalt = parser.parse_args().smalt
 
-    ours = json.loads(output_of(smalt, "bench", "compile", "--json"))["seconds"]
-    rows = [("Smalt", ours, output_of(smalt, "compile", "matmul"))]
-    for name, specialize in (("Triton", False), ("Triton, warp-specialised", True)):
-        ptx = compile_matmul(specialize=specialize).asm["ptx"]
-        rows.append((name, triton_seconds_to_ptx(specialize=specialize), ptx))
-
-    print(f"{'':<26}{'source to PTX':>15}{'x Smalt':>9}{'main loop':>11}{'wgmma':>7}{'per wgmma':>11}")
-    for name, seconds, ptx in rows:
-        loop = main_loop(ptx)
-        mmas = sum("HGMMA" in text for text in loop)
-        timing = f"{seconds * 1e3:>12.2f} ms{seconds / ours:>9.0f}"
-        print(f"{name:<26}{timing}{len(loop):>11}{mmas:>7}{len(loop) / mmas:>11.1f}")
+    peers: dict[str, dict[str, Callable[[], Any]]] = {
+        "matmul": {
+            "Triton": partial(compile_matmul, specialize=False),
+            "Triton, warp-specialised": partial(compile_matmul, specialize=True),
+        },
+        "attention": {"Triton": compile_attention},
+    }
+    for kernel, compilers in peers.items():
+        ours = json.loads(output_of(smalt, "bench", kernel, "--only", "compile", "--json"))["seconds"]
+        rows = [("Smalt", ours, output_of(smalt, "compile", kernel))]
+        rows += [(name, triton_seconds_to_ptx(each), each().asm["ptx"]) for name, each in compilers.items()]
+        print(f"{kernel:<26}{'source to PTX':>15}{'x Smalt':>9}{'main loop':>11}{'wgmma':>7}{'per wgmma':>11}")
+        for name, seconds, ptx in rows:
+            loop = main_loop(ptx)
+            mmas = sum("HGMMA" in text for text in loop)
+            timing = f"{seconds * 1e3:>12.2f} ms{seconds / ours:>9.0f}"
+            print(f"{name:<26}{timing}{len(loop):>11}{mmas:>7}{len(loop) / mmas:>11.1f}")
 
 
 if __name__ == "__main__":

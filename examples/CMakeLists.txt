@@ -1,3 +1,5 @@
-add_executable(matmul_gelu matmul_gelu.cpp)
-target_link_libraries(matmul_gelu PRIVATE smalt::smalt)
-add_test(NAME examples.matmul_gelu COMMAND matmul_gelu)
+foreach(example hopper_matmul matmul_gelu)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE smalt::smalt)
+  add_test(NAME examples.${example} COMMAND ${example})
+endforeach()

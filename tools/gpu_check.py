@@ -41,6 +41,21 @@ VARIANTS = [
 ]
 # The last gives each block of a full card several tiles.
 VERIFIED_SHAPES = ["1000x520x264", "1x520x8", "77x131x45", "4000x4104x200"]
+OTHER_KERNELS = [
+    "matmul --packed --shape 77x131x45 --shape 130x262x250",
+    "attention --shape 2x2x333x96 --shape 1x2x256x128",
+    "attention --shape 1x4x200x64 --kv-heads 2 --keys 333 --causal --dtype f16",
+    "attention --shape 1x1x150x256 --shape 1x1x70x100 --causal --packed",
+    "softmax --shape 77x1000 --shape 3x8192 --shape 2x50257 --packed",
+    "rms_norm --shape 77x1000 --shape 3x8192 --shape 2x50257 --dtype f32",
+]
+# Each with its size on a card, and in a rehearsal.
+OTHER_SPEEDS = [
+    ("attention", "4x16x4096x128", "1x1x128x128"),
+    ("attention --causal", "4x16x4096x128", "1x1x128x128"),
+    ("softmax", "16384x4096", "8x4096"),
+    ("rms_norm", "16384x4096", "8x4096"),
+]
 SWEEP = [
     "--b-order row",
     "--cluster 1",
@@ -130,34 +145,39 @@ class Check:
         sizes = " ".join(f"--shape {shape}" for shape in shapes)
         return self.smalt(f"verify matmul --device {self.device} {sizes} {variant}", limit)
 
-    def bench(self, size: int, variant: str, limit: float) -> Result:
-        words = f"bench matmul --json --device {self.device} --shape {size}x{size}x{size} {variant}"
+    def bench(self, problem: str, limit: float) -> Result:
         rounds = 1 if self.options.rehearse else 9
-        result = self.smalt(f"{words} --rounds {rounds} --cublas {shlex.quote(self.options.cublas)}", limit)
+        words = f"bench {problem} --only run --json --device {self.device} --rounds {rounds}"
+        result = self.smalt(f"{words} --cublas {shlex.quote(self.options.cublas)}", limit)
         if result.status != "pass":
             return result
         result.figures = json.loads(result.output.splitlines()[0])
-        ours, theirs = result.figures["seconds"], result.figures.get("cublas_seconds")
-        result.summary = f"{ours * 1e3:.4f} ms, {2 * size**3 / ours * 1e-12:.4g} TFLOP/s"
-        if theirs is not None:
-            result.summary += f"; cuBLAS {2 * size**3 / theirs * 1e-12:.4g}; {theirs / ours:.3f}x"
-        elif self.device != "emulator":
+        result.summary = result.figures["rate"]
+        if theirs := result.figures.get("cublas_seconds"):
+            result.summary += f"; {theirs / result.figures['seconds']:.3f}x cuBLAS"
+        elif self.device != "emulator" and problem.startswith("matmul"):
             result.status = "FAIL"
             result.summary += "; cuBLAS did not load, so pass --cublas"
         return result
 
     def steps(self) -> Iterator[Step]:
         for path in sorted(CORPUS.glob("cases/*/expect.json")):
-            if "fault" not in json.loads(path.read_text()):
+            if "fault" not in json.loads(path.read_text()) and not path.parent.name.startswith("sm1"):
                 yield Step("corpus", path.parent.name, partial(self.corpus_case, path.parent), 15)
         for variant in VARIANTS:
             yield Step("kernels", f"matmul {variant}", partial(self.verify, variant), 30)
+        for problem in OTHER_KERNELS:
+            yield Step("kernels", problem, partial(self.smalt, f"verify {problem} --device {self.device}"), 30)
         sizes = (32, 48) if self.options.rehearse else (4096, 8192)
         for size in sizes:
-            yield Step("speed", f"matmul {size}", partial(self.bench, size, ""), 45)
+            yield Step("speed", f"matmul {size}", partial(self.bench, f"matmul --shape {size}x{size}x{size}"), 45)
+        for name, large, small in OTHER_SPEEDS:
+            shape = small if self.options.rehearse else large
+            yield Step("speed", f"{name} {shape}", partial(self.bench, f"{name} --shape {shape}"), 45)
         for size in sizes:
             for variant in SWEEP:
-                yield Step("sweep", f"matmul {size} {variant}", partial(self.bench, size, variant), 45)
+                problem = f"matmul --shape {size}x{size}x{size} {variant}"
+                yield Step("sweep", f"matmul {size} {variant}", partial(self.bench, problem), 45)
 
 
 def installed_cublas() -> str:

@@ -6,20 +6,62 @@
 
 namespace smalt {
 
-/// An element type. Kernels compute in `boolean`, `i32`, `i64`, `f16`, `bf16` and `f32`; the others describe
-/// the buffers of PTX from other compilers. An `e2m1x2` element is one byte holding two values.
-enum class DType : uint8_t { boolean, i8, u8, i32, i64, f16, bf16, f32, f64, e4m3, e5m2, ue8m0, e2m1x2 };
+/// An element type.
+///
+/// `i4` and `u4` exist only in registers: `bitcast` makes them from bytes. `tf32` is stored as an `f32`, of
+/// which the tensor cores ignore the low 13 bits. `ue8m0` and `e2m1x2` (a byte holding two values) only
+/// describe the buffers of PTX from other compilers.
+enum class DType : uint8_t {
+  boolean,
+  i4,
+  u4,
+  i8,
+  u8,
+  i16,
+  u16,
+  i32,
+  u32,
+  i64,
+  u64,
+  f16,
+  bf16,
+  tf32,
+  f32,
+  f64,
+  e4m3,
+  e5m2,
+  ue8m0,
+  e2m1x2,
+};
 
 inline constexpr DType boolean = DType::boolean;
+inline constexpr DType i4 = DType::i4;
+inline constexpr DType u4 = DType::u4;
+inline constexpr DType i8 = DType::i8;
+inline constexpr DType u8 = DType::u8;
+inline constexpr DType i16 = DType::i16;
+inline constexpr DType u16 = DType::u16;
 inline constexpr DType i32 = DType::i32;
+inline constexpr DType u32 = DType::u32;
 inline constexpr DType i64 = DType::i64;
+inline constexpr DType u64 = DType::u64;
 inline constexpr DType f16 = DType::f16;
 inline constexpr DType bf16 = DType::bf16;
+inline constexpr DType tf32 = DType::tf32;
 inline constexpr DType f32 = DType::f32;
+inline constexpr DType f64 = DType::f64;
+inline constexpr DType e4m3 = DType::e4m3;
+inline constexpr DType e5m2 = DType::e5m2;
 
 std::string_view name_of(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);
+int bit_size(DType dtype);
+/// Rounded up to whole bytes.
 int byte_size(DType dtype);
 bool is_float(DType dtype);
+/// True of the `u` types and `boolean`.
+bool is_unsigned(DType dtype);
+/// Whether a tensor or a shared buffer can hold it.
+bool is_storable(DType dtype);
 
 }  // namespace smalt

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <smalt/target.h>
+
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -26,6 +28,8 @@ struct LineProfile {
 struct EmulatorOptions {
   /// Multiprocessors of the emulated card. A small count gives each persistent block many tiles.
   int sm_count = 132;
+  /// The architecture that kernels are compiled for.
+  Target target = Target::sm_90a;
   /// Host threads; 0 means one for each core.
   int threads = 0;
   /// Whether to look for races, missing fences and undefined values. Faults that a kernel cannot run past,

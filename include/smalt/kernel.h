@@ -50,6 +50,8 @@ class CompiledKernel {
   std::string traced_ir() const;
   /// The IR after the last pass, from which the PTX was emitted.
   std::string lowered_ir() const;
+  /// A line for each change of layout that moves elements between threads.
+  const std::vector<std::string>& conversions() const;
   /// What the driver's assembler reports when it loads the kernel on `device`; empty on the emulator.
   std::string jit_log(const Device& device) const;
 
@@ -62,6 +64,18 @@ struct KernelOptions {
   std::string name = "kernel";
   /// What messages call the arguments, in place of "argument 0" and so on.
   std::vector<std::string> argument_names;
+  /// How many warps compute. With 0, the compiler chooses from the tiles. Roles say this themselves.
+  int warps = 0;
+  /// Blocks in a cluster, for a kernel that uses other blocks' memory or barriers itself.
+  int cluster_blocks = 1;
+  /// With `Conversion::forbidden`, it is an error if any tile must move between threads to change its layout.
+  Conversion conversions = Conversion::allowed;
+};
+
+struct LaunchOptions {
+  Stream stream = nullptr;
+  /// For a kernel without a `tiles` loop: a multiple of its cluster. With 0, one cluster runs.
+  int64_t blocks = 0;
 };
 
 /// A function of `Ref` and `Value` parameters, as a kernel. It is traced and compiled once for each signature
@@ -81,10 +95,12 @@ class Kernel {
     launch({Argument(arguments)...});
   }
 
-  void launch(const std::vector<Argument>& arguments, Stream stream = nullptr) const;
+  void launch(const std::vector<Argument>& arguments, const LaunchOptions& options = {}) const;
 
-  /// Compiles with no device or tensor at hand.
-  CompiledKernel compile(const Signature& signature, Target target) const;
+  /// Compiles with no device or tensor at hand. `shapes`, one for each argument, are needed only for
+  /// `fixed_extent`.
+  CompiledKernel compile(const Signature& signature, Target target,
+                         const std::vector<Shape>& shapes = {}) const;
   /// The kernel that a call with these arguments runs.
   CompiledKernel compile(const std::vector<Argument>& arguments) const;
 

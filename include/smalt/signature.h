@@ -18,6 +18,7 @@ struct ArgumentType {
   int alignment = 0;
   /// The power of two, at most `alignment`, that also divides the contiguous axis's length in bytes.
   int row_alignment = 0;
+  bool is_empty = false;
 
   static constexpr ArgumentType scalar(DType dtype) { return {dtype}; }
   /// Tensors whose rows or columns start and end on multiples of 16 bytes.

@@ -1,70 +1,22 @@
 #pragma once
 
-// The tile level: references to memory, traced loops and matrix products. docs/language.md is the reference.
+// The tile level: traced control flow, pipelines and matrix products. docs/language.md is the reference.
 
-#include <smalt/value.h>
+#include <smalt/ref.h>
+#include <smalt/target.h>
 
 #include <array>
 #include <cstddef>
 #include <functional>
-#include <initializer_list>
 #include <span>
 #include <utility>
 
 namespace smalt {
 
-class TileSequence;
-
-/// A tensor argument, a tile of one, or a tile that a pipeline has brought into shared memory.
-class Ref {
- public:
-  Ref(const Ref&) = default;
-  /// A traced loop runs its C++ body once, so it could not carry a reassigned reference.
-  Ref& operator=(const Ref&) = delete;
-  ~Ref() = default;
-
-  DType dtype() const;
-  int rank() const;
-  /// A tensor's extent, as an `i32` that is known when the kernel runs.
-  Value extent(int axis, SourceLocation where = SourceLocation::current()) const;
-
-  /// The tile of `shape` at `index`, which counts tiles. It may reach past the tensor's end.
-  Ref tile(std::initializer_list<Operand> index, const Shape& shape,
-           SourceLocation where = SourceLocation::current()) const;
-  /// The tiles of a matrix in tile row `i`, left to right.
-  TileSequence tile_row(Operand i, const Shape& shape) const;
-  /// The tiles of a matrix in tile column `j`, top to bottom.
-  TileSequence tile_column(Operand j, const Shape& shape) const;
-
- private:
-  friend class lang::Trace;
-  Ref(uint64_t trace, int32_t id) : trace_(trace), id_(id) {}
-
-  uint64_t trace_;
-  int32_t id_;
-};
-
-/// Tiles for a `pipeline` to walk.
-class TileSequence {
- public:
-  TileSequence(const Ref& first, int axis) : first_(first), axis_(axis) {}
-
-  const Ref& first() const { return first_; }
-  int axis() const { return axis_; }
-
- private:
-  Ref first_;
-  int axis_;
-};
-
-/// Elements outside the tensor load as zero.
-Value load(const Ref& tile, SourceLocation where = SourceLocation::current());
-/// Broadcasts `value` to the tile and rounds it to the tile's dtype. Elements outside the tensor are skipped.
-void store(const Ref& tile, Operand value);
-
-/// A sum of matrix products that stays in the tensor cores' registers. It starts at zero.
+/// A sum of matrix products that stays in the tensor cores' registers.
 class Accumulator {
  public:
+  /// Starts at zero. `dtype` is `f32`, `f16` or `i32`.
   explicit Accumulator(const Shape& shape, DType dtype = f32,
                        SourceLocation where = SourceLocation::current());
   Accumulator(const Accumulator&) = delete;
@@ -73,17 +25,44 @@ class Accumulator {
 
   /// The sum so far.
   Value value(SourceLocation where = SourceLocation::current()) const;
+  /// Replaces the sum, as when rescaling it.
+  void set(Operand value);
 
  private:
-  friend void mma(Accumulator& accumulator, const Ref& a, const Ref& b, SourceLocation where);
+  friend class lang::Trace;
 
   uint64_t trace_;
   int32_t cell_;
 };
 
-/// accumulator += a b, for tiles that a pipeline yields.
-void mma(Accumulator& accumulator, const Ref& a, const Ref& b,
-         SourceLocation where = SourceLocation::current());
+/// One side of a matrix product: a tile in shared memory, or one in registers.
+class Factor {
+ public:
+  Factor(const Ref& ref) : content_(&ref) {}
+  Factor(const Value& value) : content_(&value) {}
+
+  const std::variant<const Ref*, const Value*>& content() const { return content_; }
+
+ private:
+  std::variant<const Ref*, const Value*> content_;
+};
+
+/// accumulator += a b, by the best instruction that the target has. It may still be running on return; the
+/// compiler waits where the sum is next needed.
+void mma(Accumulator& accumulator, Factor a, Factor b, SourceLocation where = SourceLocation::current());
+
+/// Makes the two compute warpgroups issue `products` in turn, so that one does its other work while the
+/// tensor cores serve the other. With one warpgroup it just calls `products`.
+void take_turns(const std::function<void()>& products, SourceLocation where = SourceLocation::current());
+
+/// Runs a branch if the scalar `condition` holds. Each is traced once, and may assign to outer values.
+void when(Operand condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+/// Repeats `body` for as long as `condition` gives true.
+void while_loop(const std::function<Value()>& condition, const std::function<void()>& body,
+                SourceLocation where = SourceLocation::current());
+
+/// The target that the kernel is being compiled for.
+Target current_target();
 
 struct TilesOptions {
   /// The most blocks in a cluster, 1 or 2. Blocks pair up only when that lets them share a pipeline's loads.
@@ -100,12 +79,13 @@ namespace detail {
 void open_range(Operand begin, Operand end, int step);
 void open_tiles(const Ref& tensor, std::span<const int64_t> shape, TilesOptions options,
                 SourceLocation where);
-void open_pipeline(std::span<const TileSequence> sequences, PipelineOptions options, SourceLocation where);
+/// Returns the step's tiles, in shared memory.
+std::vector<Ref> open_pipeline(std::span<const TileSequence> sequences, PipelineOptions options,
+                               SourceLocation where);
 // Each describes the innermost scope.
 int current_scope();
 Value loop_index();
 Value tile_index(int axis);
-Ref fetch(const TileSequence& sequence);
 void close_scope(int scope);
 
 /// {make(0), make(1), ...}, in that order, for elements that cannot be assigned.
@@ -115,6 +95,23 @@ auto make_array(Make make) {
   (std::make_index_sequence<N>());
 }
 }  // namespace detail
+
+/// Stages of shared memory that a loader warpgroup fills ahead of the code that uses them. `pipeline` is a
+/// loop around one; use a ring directly when tiles are not needed in step.
+class Ring {
+ public:
+  explicit Ring(PipelineOptions options = {}, SourceLocation where = SourceLocation::current());
+
+  /// The tiles in the next stage. They last until their last use in this scope; then the stage is refilled.
+  std::vector<Ref> fetch(std::span<const Ref> tiles, SourceLocation where = SourceLocation::current()) const;
+  Ref fetch(const Ref& tile, SourceLocation where = SourceLocation::current()) const {
+    return fetch({&tile, 1}, where).front();
+  }
+
+ private:
+  uint64_t trace_;
+  int index_;
+};
 
 /// A loop of the kernel, for a range-based `for`. Its C++ body runs once, to be traced.
 template <typename Item>
@@ -163,14 +160,18 @@ Loop<std::array<Value, N>> tiles(const Ref& tensor, const int64_t (&shape)[N], T
   });
 }
 
+/// The same for a rank that the C++ compiler does not know.
+Loop<std::vector<Value>> tiles(const Ref& tensor, const Shape& shape, TilesOptions options = {},
+                               SourceLocation where = SourceLocation::current());
+
 /// Walks the sequences in step, yielding each step's tiles in shared memory while later ones are on their
 /// way.
 template <size_t N>
 Loop<std::array<Ref, N>> pipeline(const TileSequence (&sequences)[N], PipelineOptions options = {},
                                   SourceLocation where = SourceLocation::current()) {
   return Loop<std::array<Ref, N>>([=, walked = std::to_array(sequences)] {
-    detail::open_pipeline(walked, options, where);
-    return detail::make_array<N>([&](size_t index) { return detail::fetch(walked[index]); });
+    const std::vector<Ref> staged = detail::open_pipeline(walked, options, where);
+    return detail::make_array<N>([&](size_t index) { return staged[index]; });
   });
 }
 

@@ -4,12 +4,17 @@
 
 #include <smalt/dtype.h>
 #include <smalt/error.h>
+#include <smalt/layout.h>
+#include <smalt/options.h>
 #include <smalt/shape.h>
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
+#include <string_view>
 #include <type_traits>
 #include <variant>
+#include <vector>
 
 namespace smalt {
 
@@ -74,6 +79,19 @@ class Operand {
   SourceLocation where_;
 };
 
+/// Several operands: a braced list, or a container of values.
+class Operands : public std::vector<Operand> {
+ public:
+  Operands() = default;
+  Operands(std::initializer_list<Operand> operands) : vector(operands) {}
+
+  template <typename Values>
+  requires std::same_as<typename Values::value_type, Value> Operands(
+      const Values& values, SourceLocation where = SourceLocation::current()) {
+    for (const Value& value : values) emplace_back(value, where);
+  }
+};
+
 Value operator+(Operand left, Operand right);
 Value operator-(Operand left, Operand right);
 Value operator*(Operand left, Operand right);
@@ -107,8 +125,26 @@ Value maximum(Operand left, Operand right);
 Value fma(Operand a, Operand b, Operand c);
 Value abs(Operand x);
 Value select(Operand condition, Operand if_true, Operand if_false);
-/// Rounds to nearest even; a float becomes an integer by truncation.
-Value cast(Operand x, DType dtype);
+Value clamp(Operand x, Operand lowest, Operand highest);
+/// -1, 0 or 1.
+Value sign(Operand x);
+/// The magnitude of one with the sign of the other.
+Value copysign(Operand magnitude, Operand sign);
+/// Division that rounds down, and its remainder, which has the divisor's sign: Python's // and %.
+Value floor_divide(Operand left, Operand right);
+Value modulo(Operand left, Operand right);
+Value power(Operand x, int exponent);
+/// Of the bits of an integer's own width.
+Value leading_zeros(Operand x);
+Value count_ones(Operand x);
+
+/// A float becomes an integer by truncation, and saturates; so do the 8-bit floats. Integers wrap around.
+Value cast(Operand x, DType dtype, Rounding rounding = Rounding::nearest_even);
+/// The same bits as another dtype. If the widths differ, elements are cut or joined along `axis`, low bits
+/// first.
+Value bitcast(Operand x, DType dtype, int axis = -1);
+
+// Axes may be negative, to count from the last.
 
 Value full(const Shape& shape, Operand value, DType dtype);
 /// An `i32` tile whose elements are their own positions along `axis`.
@@ -117,6 +153,58 @@ Value iota(const Shape& shape, int axis, SourceLocation where = SourceLocation::
 Value broadcast(Operand x, const Shape& shape);
 /// Inserts an axis of extent 1, so that a vector can broadcast along rows.
 Value expand_dims(Operand x, int axis);
+/// Axis i of the result is axis `order[i]`. With no order, the last two are swapped.
+Value transpose(Operand x, std::vector<int> order = {});
+/// In row-major order. One extent may be -1, and no extents at all make a scalar.
+Value reshape(Operand x, Shape shape);
+/// Every `step`th element from `start`, which may be a run-time value, for `length` elements.
+Value slice(Operand x, int axis, Operand start, int64_t length, int64_t step = 1);
+/// `x` with `part` in place of its elements from `start` on.
+Value update_slice(Operand x, int axis, int64_t start, Operand part);
+Value concatenate(const std::vector<Value>& parts, int axis,
+                  SourceLocation where = SourceLocation::current());
+
+// Reductions and scans skip padding: the positions of a tile that lay outside its tensor. Narrow types are
+// summed and multiplied as f32 or i32.
+
+struct ReduceOptions {
+  bool keep_dims = false;  ///< Keeps the axis, with extent 1, so that the result broadcasts against `x`.
+};
+
+Value sum(Operand x, int axis, ReduceOptions options = {});
+Value product(Operand x, int axis, ReduceOptions options = {});
+Value max(Operand x, int axis, ReduceOptions options = {});
+Value min(Operand x, int axis, ReduceOptions options = {});
+/// The first position of the extreme element, or of NaN.
+Value argmax(Operand x, int axis, ReduceOptions options = {});
+Value argmin(Operand x, int axis, ReduceOptions options = {});
+/// Inclusive scans.
+Value cumulative_sum(Operand x, int axis);
+Value cumulative_product(Operand x, int axis);
+Value cumulative_max(Operand x, int axis);
+Value cumulative_min(Operand x, int axis);
+
+/// Puts the scalar `value` in the padding, which then counts as data.
+Value fill_padding(Operand x, Operand value);
+/// Makes the padding count as data, whatever it holds.
+Value keep_padding(Operand x);
+
+enum class Conversion : uint8_t { allowed, forbidden };
+
+/// Pins the layout of `x`. With `Conversion::forbidden`, it is an error if that moves data between threads.
+Value with_layout(Operand x, const Layout& layout, Conversion conversion = Conversion::allowed);
+
+/// Prints a line from the device, with each "{}" replaced by a value. Tiles print a line for each element.
+void print(std::string_view format, const Operands& values = {},
+           SourceLocation where = SourceLocation::current());
+
+/// Applies PTX to each element. In `text`, $0 is the result and $1, $2, ... are the operands, all booleans or
+/// of 32 or 64 bits. It must have no other effect.
+Value inline_ptx(std::string_view text, DType result, const Operands& operands,
+                 SourceLocation where = SourceLocation::current());
+/// Runs PTX for its effect, in each thread. $0, $1, ... are the scalar operands.
+void volatile_ptx(std::string_view text, const Operands& operands = {},
+                  SourceLocation where = SourceLocation::current());
 
 namespace detail {
 /// The operand as a value of its own dtype.

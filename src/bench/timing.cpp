@@ -15,38 +15,39 @@ double median(std::vector<double> values) {
   return *middle;
 }
 
-void require_correct(const MatmulCase& finished, std::string_view who, const MatmulProblem& problem) {
+void require_correct(const Case& finished, std::string_view who, const Problem& problem) {
   const Verdict verdict = finished.verify();
   if (verdict.passes()) return;
   throw Error(
       ErrorCode::internal, {},
       fmt::format("{} is wrong on {}: the error is {:.3g} of its bound, and {} guard elements changed", who,
-                  to_string(problem), verdict.worst, verdict.damaged_guards));
+                  problem.description(), verdict.worst, verdict.damaged_guards));
 }
 
-int rotation_length(const MatmulProblem& problem) {
+int rotation_length(const Problem& problem) {
   constexpr double kBytesToTouch = 180e6;  // Three times an H200's L2 cache.
-  const auto elements =
-      static_cast<double>(problem.m * problem.k + problem.k * problem.n + problem.m * problem.n);
-  return static_cast<int>(
-      std::clamp(std::ceil(kBytesToTouch / (elements * byte_size(problem.dtype))), 2.0, 32.0));
+  return static_cast<int>(std::clamp(std::ceil(kBytesToTouch / problem.bytes()), 2.0, 32.0));
 }
 
 }  // namespace
 
-MatmulTiming time_matmul(MatmulProblem problem, const Device& device, const Cublas* cublas, int rounds) {
-  problem.margin = 0;  // Rows as users have them: a margin would change how they fall on cache lines.
+Timing time_calls(Problem problem, const Device& device, const Cublas* cublas, int rounds) {
+  problem.setup().margin = 0;  // Rows as users have them: a margin would change how they fall on cache lines.
   const int length = device.is_emulator() ? 1 : rotation_length(problem);
   const int calls = device.is_emulator() ? 1 : 20;
-  std::vector<MatmulCase> cases;
-  for (; std::ssize(cases) < length; ++problem.seed) cases.emplace_back(problem, device);
-  cases[0].run();
-  require_correct(cases[0], "Smalt", problem);
+  std::vector<std::unique_ptr<Case>> cases;
+  for (; std::ssize(cases) < length; ++problem.setup().seed) cases.push_back(problem.make_case(device));
 
-  const auto run_cublas = [&](const MatmulCase& each) { cublas->matmul(each.a(), each.b(), each.out()); };
-  if (cublas != nullptr && !problem.has_bias && problem.activation == ops::Activation::none) {
-    device.with_context([&] { run_cublas(cases.back()); });
-    require_correct(cases.back(), "cuBLAS", problem);
+  cases[0]->run();
+  require_correct(*cases[0], "Smalt", problem);
+  const auto run_cublas = [&](const Case& each) {
+    const auto& product = dynamic_cast<const MatmulCase&>(each);
+    cublas->matmul(product.a(), product.b(), product.out());
+  };
+  const auto* matmul = std::get_if<MatmulProblem>(&problem.kind());
+  if (cublas != nullptr && !matmul->has_bias && matmul->activation == ops::Activation::none) {
+    device.with_context([&] { run_cublas(*cases.back()); });
+    require_correct(*cases.back(), "cuBLAS", problem);
   }
 
   std::vector<double> ours;
@@ -55,22 +56,21 @@ MatmulTiming time_matmul(MatmulProblem problem, const Device& device, const Cubl
     // The first calls warm up, and let the host get ahead of the device.
     const int warm_up = calls / 4;
     const std::vector<double> each =
-        device.time_each(warm_up + calls, [&](int call) { run(cases[call % length]); });
+        device.time_each(warm_up + calls, [&](int call) { run(*cases[call % length]); });
     seconds.insert(seconds.end(), each.begin() + warm_up, each.end());
   };
   for (int round = 0; round < rounds; ++round) {
-    measure(ours, [](const MatmulCase& each) { each.run(); });
+    measure(ours, [](const Case& each) { each.run(); });
     if (cublas != nullptr) measure(theirs, run_cublas);
   }
-  return {cases[0].config(), median(ours), theirs.empty() ? std::nullopt : std::optional(median(theirs))};
+  return {cases[0]->tiles(), median(ours), theirs.empty() ? std::nullopt : std::optional(median(theirs))};
 }
 
-double time_compile(const MatmulProblem& problem, int repeats) {
+double time_compile(const Problem& problem, Target target, int repeats) {
   std::vector<double> seconds;
   for (int repeat = 0; repeat < repeats; ++repeat) {
     const auto start = std::chrono::steady_clock::now();
-    ops::matmul_kernel(problem.config.value_or(ops::MatmulConfig()), problem.has_bias, problem.activation)
-        .compile(problem.signature(), Target::sm_90a);
+    problem.compile(target);
     seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return median(seconds);

@@ -4,7 +4,10 @@ smalt_component(cli
     compile_command.cpp
     device_options.cpp
     devices_command.cpp
-    matmul_options.cpp
+    explain_command.cpp
+    layout_command.cpp
+    output.cpp
+    problem_options.cpp
     run_command.cpp
     verify_command.cpp
   USES bench)

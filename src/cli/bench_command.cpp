@@ -6,15 +6,15 @@
 #include "bench/timing.h"
 #include "cli/commands.h"
 #include "cli/device_options.h"
-#include "cli/matmul_options.h"
+#include "cli/problem_options.h"
 
 namespace smalt::cli {
 namespace {
 
 struct BenchOptions {
-  std::string subject = "all";
+  std::string only;
   DeviceOptions device;
-  MatmulOptions matmul;
+  ProblemOptions problem;
   std::string cublas_library = "libcublas.so.13";
   int rounds = 5;
   bool is_json = false;
@@ -26,12 +26,13 @@ void print_result(const BenchOptions& options, const nlohmann::ordered_json& rec
   std::fflush(stdout);  // A later kernel that hangs must not lose this line.
 }
 
-void bench_compile(const BenchOptions& options) {
+void bench_compile(const BenchOptions& options, const Device& device) {
   const int repeats = 40 * options.rounds;
-  const double seconds = bench::time_compile(options.matmul.problem(), repeats);
-  print_result(
-      options, {{"benchmark", "compile"}, {"seconds", seconds}},
-      fmt::format("compile matmul, source to PTX: {:.3f} ms (median of {})", seconds * 1e3, repeats));
+  const bench::Problem problem = options.problem.problems(ProblemOptions::Sizes::large).front();
+  const double seconds = bench::time_compile(problem, device.target().value_or(Target::sm_90a), repeats);
+  print_result(options, {{"benchmark", "compile"}, {"problem", problem.description()}, {"seconds", seconds}},
+               fmt::format("compile {}, source to PTX: {:.3f} ms (median of {})", problem.description(),
+                           seconds * 1e3, repeats));
 }
 
 /// Without cuBLAS the benchmark still runs, and says why the peer is missing.
@@ -45,27 +46,23 @@ std::unique_ptr<bench::Cublas> open_cublas(const BenchOptions& options, const De
   }
 }
 
-void bench_matmul(const BenchOptions& options) {
-  using Shapes = std::vector<std::string>;
-  const Device device = options.device.open();
-  const auto cublas = open_cublas(options, device);
-  const Shapes defaults =
-      device.is_emulator() ? Shapes{"1024x1024x1024"} : Shapes{"4096x4096x4096", "8192x8192x8192"};
-  for (const bench::MatmulProblem& problem : options.matmul.problems(defaults)) {
-    const bench::MatmulTiming timing = bench::time_matmul(problem, device, cublas.get(), options.rounds);
+void bench_calls(const BenchOptions& options, const Device& device) {
+  using enum ProblemOptions::Sizes;
+  for (const bench::Problem& problem : options.problem.problems(device.is_emulator() ? small : large)) {
+    const auto cublas =
+        std::holds_alternative<bench::MatmulProblem>(problem.kind()) ? open_cublas(options, device) : nullptr;
+    const bench::Timing timing = bench::time_calls(problem, device, cublas.get(), options.rounds);
     const auto rate = [&](double seconds) {
-      const double operations =
-          2.0 * static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k);
-      return fmt::format("{:.4g} ms, {:.4g} TFLOP/s", seconds * 1e3, operations / seconds * 1e-12);
+      return problem.operations() > 0
+                 ? fmt::format("{:.4g} ms, {:.4g} TFLOP/s", seconds * 1e3,
+                               problem.operations() / seconds * 1e-12)
+                 : fmt::format("{:.4g} ms, {:.4g} GB/s", seconds * 1e3, problem.bytes() / seconds * 1e-9);
     };
-    nlohmann::ordered_json record{{"benchmark", "matmul"},
-                                  {"problem", to_string(problem)},
-                                  {"config", bench::to_string(timing.config)},
-                                  {"device", device.description()},
-                                  {"seconds", timing.seconds}};
-    std::string text =
-        fmt::format("matmul {} with tiles {} on {}: {}", to_string(problem), bench::to_string(timing.config),
-                    device.description(), rate(timing.seconds));
+    nlohmann::ordered_json record{{"benchmark", "run"},        {"problem", problem.description()},
+                                  {"tiles", timing.tiles},     {"device", device.description()},
+                                  {"seconds", timing.seconds}, {"rate", rate(timing.seconds)}};
+    std::string text = fmt::format("{} with tiles {} on {}: {}", problem.description(), timing.tiles,
+                                   device.description(), rate(timing.seconds));
     if (timing.cublas_seconds) {
       record["cublas_seconds"] = *timing.cublas_seconds;
       text += fmt::format("; cuBLAS {}; {:.3f}x", rate(*timing.cublas_seconds),
@@ -80,22 +77,23 @@ void bench_matmul(const BenchOptions& options) {
 
 void add_bench_command(CLI::App& app) {
   const auto options = std::make_shared<BenchOptions>();
-  CLI::App* command = app.add_subcommand("bench", "Time the compiler, and matmul beside cuBLAS");
-  command->add_option("SUBJECT", options->subject, "What to time")
-      ->check(CLI::IsMember({"all", "compile", "matmul"}))
-      ->capture_default_str();
+  CLI::App* command = app.add_subcommand(
+      "bench", "Time a kernel's compile and its calls; matmul, the default, runs beside cuBLAS");
+  options->problem.add_to(*command, false);
+  command->add_option("--only", options->only, "Time just the compiler, or just the calls")
+      ->check(CLI::IsMember({"compile", "run"}));
   options->device.add_to(*command);
-  options->matmul.add_with_shapes(*command, "4096 and 8192 cubed on a GPU, 1024 cubed on the emulator");
   command
       ->add_option("--rounds", options->rounds, "Rounds of timing; the median of all their calls is reported")
       ->check(CLI::Range(1, 10000))
       ->capture_default_str();
   command->add_option("--cublas", options->cublas_library, "The cuBLAS library's name or path")
       ->capture_default_str();
-  command->add_flag("--json", options->is_json, "Print one JSON object a line");
-  command->callback([options] {
-    if (options->subject != "matmul") bench_compile(*options);
-    if (options->subject != "compile") bench_matmul(*options);
+  command->callback([options, &app] {
+    options->is_json = wants_json(app);
+    const Device device = options->device.open();
+    if (options->only != "run") bench_compile(*options, device);
+    if (options->only != "compile") bench_calls(*options, device);
   });
 }
 

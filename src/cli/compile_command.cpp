@@ -1,30 +1,26 @@
 #include <fmt/core.h>
 #include <smalt/assembler.h>
-#include <smalt/files.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.h"
-#include "cli/matmul_options.h"
+#include "cli/problem_options.h"
 
 namespace smalt::cli {
 namespace {
 
 struct CompileOptions {
-  std::string kernel;
   std::string target = "sm_90a";
   std::string form = "ptx";
   std::string output;
-  MatmulOptions matmul;
+  ProblemOptions problem;
 };
 
 std::string render(const CompileOptions& options) {
   const Target target = parse_target(options.target);
-  const bench::MatmulProblem problem = options.matmul.problem();
   const CompiledKernel compiled =
-      ops::matmul_kernel(problem.config.value_or(ops::MatmulConfig()), problem.has_bias, problem.activation)
-          .compile(problem.signature(), target);
+      options.problem.problems(ProblemOptions::Sizes::large).front().compile(target);
   if (options.form == "ptx") return compiled.ptx();
   if (options.form == "ir") return compiled.traced_ir();
   if (options.form == "lowered-ir") return compiled.lowered_ir();
@@ -38,12 +34,7 @@ void compile(const CompileOptions& options) {
   if (options.form == "cubin" && options.output.empty() && isatty(STDOUT_FILENO) != 0) {
     throw CLI::ValidationError("--emit", "a cubin is binary; write it with -o FILE or into a pipe");
   }
-  const std::string text = render(options);
-  if (options.output.empty()) {
-    std::fwrite(text.data(), 1, text.size(), stdout);
-  } else {
-    write_files({{options.output, text}});
-  }
+  write_output(options.output, render(options));
 }
 
 }  // namespace
@@ -52,11 +43,9 @@ void add_compile_command(CLI::App& app) {
   const auto options = std::make_shared<CompileOptions>();
   CLI::App* command =
       app.add_subcommand("compile", "Compile a kernel of the library to IR, PTX or machine code");
-  command
-      ->add_option("KERNEL", options->kernel, "Its name alone gives its bf16 configuration for large shapes")
-      ->required()
-      ->check(CLI::IsMember({"matmul"}));
-  command->add_option("--target", options->target, "The GPU architecture")->capture_default_str();
+  options->problem.add_to(*command, true);
+  command->add_option("--target", options->target, "sm_80, sm_86, sm_89, sm_90a or sm_120a")
+      ->capture_default_str();
   command
       ->add_option("--emit", options->form,
                    "ir as traced, lowered-ir after the passes, ptx, cubin, or ptxas's report; the last two "
@@ -64,7 +53,7 @@ void add_compile_command(CLI::App& app) {
       ->check(CLI::IsMember({"ir", "lowered-ir", "ptx", "cubin", "report"}))
       ->capture_default_str();
   command->add_option("-o,--output", options->output, "The file to write (default: standard output)");
-  options->matmul.add_to(*command);
+  command->footer("A kernel's name alone gives its bf16 configuration for large shapes.");
   command->callback([options] { compile(*options); });
 }
 

@@ -33,12 +33,15 @@ void DeviceOptions::add_to(CLI::App& command) {
   };
   command
       .add_option("--device", name_,
-                  "auto (a Hopper GPU if there is one, else the emulator), emulator, cuda or cuda:N")
+                  "auto (a GPU that Smalt compiles for, else the emulator), emulator, cuda or cuda:N")
       ->check(check_name)
       ->capture_default_str();
   command.add_option("--sms", emulator_.sm_count, "Multiprocessors of the emulated card")
       ->check(CLI::Range(1, 1024))
       ->capture_default_str();
+  command.add_option_function<std::string>(
+      "--target", [this](const std::string& name) { emulator_.target = parse_target(name); },
+      "The emulated card's architecture (default: sm_90a)");
   command.add_option("--threads", emulator_.threads, "Host threads for the emulator (default: one a core)")
       ->check(CLI::Range(1, 1024));
   command.add_flag("!--no-check", emulator_.check,

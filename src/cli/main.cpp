@@ -9,12 +9,6 @@ namespace {
 
 enum ExitStatus : int { kSuccess = 0, kError = 1, kUsage = 2, kFault = 3 };
 
-int report(const std::exception& error, ExitStatus status, const char* prefix = "") {
-  std::fflush(stdout);
-  fmt::print(stderr, "{}{}\n", prefix, error.what());
-  return status;
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -22,24 +16,25 @@ int main(int argc, char** argv) {
       "Smalt compiles tile kernels for NVIDIA tensor cores, and runs PTX on a GPU or its CPU emulator.",
       "smalt");
   app.set_version_flag("--version", "smalt " SMALT_VERSION);
+  app.add_flag("--json")->description("Print errors, explanations and timings as JSON, one object a line");
+  app.fallthrough();
   app.require_subcommand(0, 1);
   smalt::cli::add_run_command(app);
   smalt::cli::add_compile_command(app);
   smalt::cli::add_verify_command(app);
   smalt::cli::add_bench_command(app);
   smalt::cli::add_devices_command(app);
+  smalt::cli::add_layout_command(app);
+  smalt::cli::add_explain_command(app);
   app.footer("Exit status: 0 success, 1 error, 2 usage, 3 a fault found in a kernel.");
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kUsage;
-  } catch (const smalt::Fault& fault) {
-    return report(fault, kFault);
-  } catch (const smalt::Error& error) {
-    return report(error, kError);
   } catch (const std::exception& error) {
-    return report(error, kError, "error: ");
+    smalt::cli::print_error(app, error);
+    return dynamic_cast<const smalt::Fault*>(&error) != nullptr ? kFault : kError;
   }
   if (app.get_subcommands().empty()) {
     fmt::print(stderr, "{}", app.help());

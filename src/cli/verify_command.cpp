@@ -5,15 +5,14 @@
 
 #include "cli/commands.h"
 #include "cli/device_options.h"
-#include "cli/matmul_options.h"
+#include "cli/problem_options.h"
 
 namespace smalt::cli {
 namespace {
 
 struct VerifyOptions {
-  std::string kernel;
   DeviceOptions device;
-  MatmulOptions matmul;
+  ProblemOptions problem;
   uint64_t seed = 1;
 };
 
@@ -23,19 +22,19 @@ bool report(const bench::Verdict& verdict, std::string_view against) {
   return verdict.passes();
 }
 
-bool verify_one(const bench::MatmulProblem& problem, const Device& device) {
-  const bench::MatmulCase subject(problem, device);
-  fmt::print("matmul {} with tiles {} on {}\n", to_string(problem), bench::to_string(subject.config()),
-             device.description());
+bool verify_one(const bench::Problem& problem, const Device& device) {
+  const std::unique_ptr<bench::Case> subject = problem.make_case(device);
+  fmt::print("{} with tiles {} on {}\n", problem.description(), subject->tiles(), device.description());
   std::fflush(stdout);  // Says what was running, should the kernel hang.
-  subject.run();
-  bool passes = report(subject.verify(), "float64");
+  subject->run();
+  bool passes = report(subject->verify(), "float64");
   if (device.is_emulator()) return passes;
 
-  const bench::MatmulCase emulated(problem, Device::emulator({.sm_count = device.sm_count()}));
-  emulated.run();
-  passes &= report(subject.verify(&emulated), "the emulator");
-  const std::string log = subject.compile().jit_log(device);
+  const std::unique_ptr<bench::Case> emulated = problem.make_case(
+      Device::emulator({.sm_count = device.sm_count(), .target = device.target().value_or(Target::sm_90a)}));
+  emulated->run();
+  passes &= report(subject->verify(emulated.get()), "the emulator");
+  const std::string log = subject->compile().jit_log(device);
   const bool is_clean = blemishes_in(log).empty();
   fmt::print("  {} in the driver's JIT log:\n{}\n", is_clean ? "pass" : "FAIL",
              log.empty() ? "(empty)" : log);
@@ -45,8 +44,8 @@ bool verify_one(const bench::MatmulProblem& problem, const Device& device) {
 void verify(const VerifyOptions& options) {
   const Device device = options.device.open();
   bool passes = true;
-  for (bench::MatmulProblem& problem : options.matmul.problems({"1000x520x264"})) {
-    problem.seed = options.seed;
+  for (bench::Problem& problem : options.problem.problems(ProblemOptions::Sizes::awkward)) {
+    problem.setup().seed = options.seed;
     passes &= verify_one(problem, device);
   }
   if (!passes) throw std::runtime_error("verification failed");
@@ -58,9 +57,8 @@ void add_verify_command(CLI::App& app) {
   const auto options = std::make_shared<VerifyOptions>();
   CLI::App* command =
       app.add_subcommand("verify", "Check a kernel of the library against a float64 reference");
-  command->add_option("KERNEL", options->kernel, "Its name")->required()->check(CLI::IsMember({"matmul"}));
+  options->problem.add_to(*command, true);
   options->device.add_to(*command);
-  options->matmul.add_with_shapes(*command, "1000x520x264");
   command->add_option("--seed", options->seed, "Of the random inputs")->capture_default_str();
   command->footer(
       "On a GPU, the result is also compared with the emulator's, and the driver's JIT log must be clean.");

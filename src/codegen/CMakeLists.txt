@@ -1,16 +1,20 @@
 smalt_component(codegen
   SOURCES
+    addressing.cpp
     arithmetic.cpp
     casts.cpp
     codegen.cpp
     control.cpp
+    conversions.cpp
+    element_access.cpp
     emitter.cpp
-    global_memory.cpp
+    escape_hatches.cpp
+    products.cpp
+    reductions.cpp
     shapes.cpp
-    shared_memory.cpp
     synchronization.cpp
     tile_access.cpp
     tma.cpp
-    wgmma.cpp
+    view_access.cpp
     writer.cpp
   USES ir)

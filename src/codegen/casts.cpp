@@ -1,3 +1,7 @@
+// Every cast widens its operand to 32 or 64 bits, converts that, and narrows the result.
+
+#include <algorithm>
+
 #include "codegen/emitter.h"
 #include "support/diagnostics.h"
 #include "support/float_format.h"
@@ -5,74 +9,221 @@
 namespace smalt::codegen {
 namespace {
 
+using ir::Op;
 using Kind = Term::Kind;
 
 bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
-std::string_view ptx_type(DType dtype) {
-  return dtype == i32 ? "s32" : dtype == i64 ? "s64" : name_of(dtype);
+bool is_fp8(DType dtype) { return dtype == e4m3 || dtype == e5m2; }
+Term number(int64_t value) { return Term::of(value); }
+
+DType wide_form(DType dtype) {
+  if (is_float(dtype)) return dtype == f64 ? f64 : f32;
+  return dtype == boolean || bit_size(dtype) >= 32 ? dtype : i32;
 }
 
-Term widen_half(Emitter& emitter, const Element& element, DType dtype) {
+Term constant(DType dtype, int value) {
+  return is_float(dtype) ? Term{dtype == f64 ? Kind::double_bits : Kind::float_bits,
+                                static_cast<int64_t>(encode_float(value, dtype))}
+                         : number(value);
+}
+
+/// Applies `convert`, which gives both results in one register, to two elements at a time.
+template <typename Convert>
+Elements in_pairs(const Elements& elements, Convert convert) {
+  Elements results(elements.size());
+  for (size_t low = 0; low < elements.size(); low += 2) {
+    const size_t high = std::min(low + 1, elements.size() - 1);
+    const Term packed = convert(elements[low], elements[high]);
+    results[high] = {packed, 1};
+    results[low] = {packed, 0};
+  }
+  return results;
+}
+
+/// Two bytes, each twice over in its half of a register.
+Term spread_bytes(Writer& out, const Element& low, const Element& high) {
+  return out.compute32("prmt.b32", {low.term, high.term, number(low.slot * 0x11 + (high.slot + 4) * 0x1100)});
+}
+
+Term fp8_to_f16x2(Emitter& emitter, DType from, const Element& low, const Element& high) {
   Writer& out = emitter.out;
-  if (!element.term.is_register())
-    return {Kind::float_bits, encode_float(decode_float(element.term.value, dtype), f32)};
-  if (dtype == bf16) {  // The upper half of an f32.
-    return element.half == 0 ? out.compute32("shl.b32", {element.term, Term::of(16)})
-                             : out.compute32("and.b32", {element.term, Term::of(0xffff0000)});
+  if (from == e5m2)
+    return out.compute32("and.b32",
+                         {spread_bytes(out, low, high), number(0xff00ff00)});  // The upper byte of an f16.
+  if (emitter.function.limits().has_fp8()) {
+    out.require_version(emitter.function.limits().has_tma() ? 78 : 81);
+    const bool is_half_word = low.term == high.term && low.slot % 2 == 0 && high.slot == low.slot + 1;
+    const Term word =
+        is_half_word ? out.in_register(low.term) : emitter.words(from, std::array{low, high})[0];
+    return out.compute32("cvt.rn.f16x2.e4m3x2", {out.split(word).at(is_half_word ? low.slot / 2 : 0)});
   }
-  const std::array halves{out.fresh(Kind::b16), out.fresh(Kind::b16)};
-  out.emit("mov.b32 {}, {}", Braced{halves}, element.term);
-  return out.compute32("cvt.f32.f16", {halves.at(element.half)});
+  // One bit lower, the fields are those of an f16 that is 256 times too small. Only NaN carries into the top
+  // bit.
+  const Term bytes = spread_bytes(out, low, high);
+  const Term magnitude =
+      out.compute32("shr.u32", {out.compute32("and.b32", {bytes, number(0x7f007f00)}), number(1)});
+  const Term nan = out.compute32(
+      "and.b32", {out.compute32("add.s32", {magnitude, number(0x00800080)}), number(0x40004000)});
+  const Term small = out.compute32("or.b32", {out.compute32("or.b32", {magnitude, nan}),
+                                              out.compute32("and.b32", {bytes, number(0x80008000)})});
+  return out.compute32("mul.rn.f16x2", {small, out.in_register(number(0x5c005c00))});
 }
 
-/// Between any two of `boolean`, `i32`, `i64` and `f32`.
-Term convert(Writer& out, Term source, DType from, DType to) {
-  if (from == to) return source;
-  source = out.in_register(source, register_kind(from));
-  const auto number = [](DType dtype, int value) {
-    return dtype == f32 ? Term{Kind::float_bits, encode_float(value, f32)} : Term::of(value);
+/// An integer ORed into the fraction of a power of two is added to it exactly, which is faster than
+/// converting.
+Term small_integers_to_halves(Emitter& emitter, DType from, DType to, const Element& low,
+                              const Element& high) {
+  Writer& out = emitter.out;
+  const int bits = bit_size(from);
+  const int bias = is_unsigned(from) ? 0 : 1 << (bits - 1);
+  const int power = to == f16 ? 1024 : 128;
+  const auto twice = [&](double value) { return static_cast<int64_t>(encode_float(value, to)) * 0x10001; };
+  const auto as_byte = [&](const Element& element) {
+    return bits == 8 ? element
+                     : Element{emitter.low_bits(from, {element.term, element.slot % 2}), element.slot / 2};
   };
-  if (from == boolean) {
-    return out.compute(register_kind(to), fmt::format("selp.{}", ptx_type(to)),
-                       {number(to, 1), number(to, 0), source});
-  }
-  if (to == boolean) {
-    return out.compute(Kind::predicate, fmt::format("setp.{}.{}", from == f32 ? "neu" : "ne", ptx_type(from)),
-                       {source, number(from, 0)});
-  }
-  const std::string_view rounding = to == f32 ? ".rn" : from == f32 ? ".rzi" : "";
-  return out.compute(register_kind(to), fmt::format("cvt{}.{}.{}", rounding, ptx_type(to), ptx_type(from)),
+  const Term spread = spread_bytes(out, as_byte(low), as_byte(high));
+  const Term sum =
+      out.compute32("xor.b32", {out.compute32("and.b32", {spread, number(((1 << bits) - 1) * 0x10001)}),
+                                number(twice(power) | bias * 0x10001)});
+  return out.compute32(fmt::format("fma.rn.{}x2", to), {sum, out.in_register(number(twice(1))),
+                                                        out.in_register(number(twice(-power - bias)))});
+}
+
+Term widen(Emitter& emitter, const Element& element, DType dtype) {
+  Writer& out = emitter.out;
+  if (slots_of(dtype) == 1) return element.term;
+  const Term word = out.in_register(element.term);
+  if (!is_float(dtype))
+    return out.compute32(is_unsigned(dtype) ? "bfe.u32" : "bfe.s32",
+                         {word, number(element.slot * bit_size(dtype)), number(bit_size(dtype))});
+  if (dtype == f16) return out.compute32("cvt.f32.f16", {out.split(word).at(element.slot)});
+  return element.slot == 0
+             ? out.compute32("shl.b32", {word, number(16)})
+             : out.compute32("and.b32", {word, number(0xffff0000)});  // The upper half of an f32.
+}
+
+std::string_view suffix_of(Rounding rounding) {
+  return std::array{".rn", ".rz", ".rp", ".rm"}.at(static_cast<int>(rounding));
+}
+
+/// Between `boolean` and the types of 32 and 64 bits.
+Term convert(Writer& out, Term source, DType from, DType to, Rounding rounding) {
+  if (from == to || (!is_float(from) && !is_float(to) && bit_size(from) == bit_size(to))) return source;
+  source = out.in_register(source, register_kind(from));
+  if (from == boolean)
+    return out.compute(register_kind(to), "selp." + ptx_type(to), {constant(to, 1), constant(to, 0), source});
+  if (to == boolean)
+    return out.compute(Kind::predicate,
+                       fmt::format("setp.{}.{}", is_float(from) ? "neu" : "ne", ptx_type(from)),
+                       {source, constant(from, 0)});
+  const std::string_view suffix = is_float(to)     ? (from == f32 ? "" : suffix_of(rounding))
+                                  : is_float(from) ? ".rzi"
+                                                   : "";
+  return out.compute(register_kind(to), fmt::format("cvt{}.{}.{}", suffix, ptx_type(to), ptx_type(from)),
                      {source});
 }
 
-/// Rounds two `f32` values at a time into one register.
-Elements narrow_to_half(Writer& out, const Elements& wide, DType dtype) {
-  const std::string instruction = fmt::format("cvt.rn.{}x2.f32", dtype);
-  Elements narrow(wide.size());
-  for (size_t low = 0; low < wide.size(); low += 2) {
-    const size_t high = std::min(low + 1, wide.size() - 1);
-    const Term packed =
-        out.compute32(instruction, {out.in_register(wide[high].term), out.in_register(wide[low].term)});
-    narrow[high] = {packed, 1};
-    narrow[low] = {packed, 0};
+/// Rounds toward zero and sets the last bit if that was inexact, after which rounding again gives what
+/// rounding once would have.
+Term to_odd_f32(Writer& out, Term source, DType from) {
+  source = out.in_register(source, register_kind(from));
+  const Term result = convert(out, source, from, f32, Rounding::toward_zero);
+  const Term is_inexact = out.compute(Kind::predicate, "setp.ne." + ptx_type(from),
+                                      {convert(out, result, f32, from, {}), source});
+  out.emit("{0}or.b32 {1}, {1}, 1", Guard{is_inexact}, result);
+  return result;
+}
+
+Elements narrow_floats(Emitter& emitter, Elements wide, DType dtype, Rounding rounding) {
+  Writer& out = emitter.out;
+  for (Element& element : wide) element.term = out.in_register(element.term);
+  if (dtype == tf32) {
+    for (Element& element : wide) element.term = out.compute32("cvt.rna.tf32.f32", {element.term});
+    return wide;
   }
-  return narrow;
+  const std::string_view suffix = suffix_of(rounding);
+  const std::string of_two =
+      fmt::format("cvt{}{}.{}x2.f32", suffix, is_fp8(dtype) ? ".satfinite" : "", dtype);
+  if (is_fp8(dtype)) out.require_version(emitter.function.limits().has_tma() ? 78 : 81);
+  return in_pairs(wide, [&](const Element& low, const Element& high) {
+    if (is_fp8(dtype))
+      return out.compute32("cvt.u32.u16", {out.compute(Kind::b16, of_two, {high.term, low.term})});
+    if (rounding <= Rounding::toward_zero) return out.compute32(of_two, {high.term, low.term});
+    const std::string of_one = fmt::format("cvt{}.{}.f32", suffix, dtype);
+    const Term first = out.compute(Kind::b16, of_one, {low.term});
+    return out.join(first, out.compute(Kind::b16, of_one, {high.term}));
+  });
+}
+
+Elements cast(Emitter& emitter, Elements elements, DType from, DType to, Rounding rounding) {
+  Writer& out = emitter.out;
+  if (from == to) return elements;
+  if (is_fp8(from)) {
+    return cast(
+        emitter,
+        in_pairs(elements, [&](const Element& low,
+                               const Element& high) { return fp8_to_f16x2(emitter, from, low, high); }),
+        f16, to, rounding);
+  }
+  if (!is_float(from) && from != boolean && is_half(to) && bit_size(from) <= (to == f16 ? 8 : 4)) {
+    return in_pairs(elements, [&](const Element& low, const Element& high) {
+      return small_integers_to_halves(emitter, from, to, low, high);
+    });
+  }
+
+  const bool narrows_float = is_float(to) && wide_form(to) != to;
+  const bool rounds_twice =
+      narrows_float && rounding == Rounding::nearest_even &&
+      (from == f64 || (!is_float(from) && bit_size(from) >= 32 && (to == bf16 || to == tf32)));
+  for (Element& element : elements) {
+    const Term wide = widen(emitter, element, from);
+    element = {rounds_twice ? to_odd_f32(out, wide, from)
+                            : convert(out, wide, wide_form(from), wide_form(to), rounding)};
+    if (!is_float(from) || is_float(to) || wide_form(to) == to) continue;
+    const int64_t lowest = is_unsigned(to) ? 0 : -(1 << (bit_size(to) - 1));
+    element = {out.compute32("min.s32", {out.compute32("max.s32", {element.term, number(lowest)}),
+                                         number(lowest + (1 << bit_size(to)) - 1)})};
+  }
+  return narrows_float ? narrow_floats(emitter, std::move(elements), to, rounding) : elements;
+}
+
+/// The same bits, in the order of the registers, as elements of another width.
+Elements repack(Emitter& emitter, const Elements& elements, DType from, DType to) {
+  Writer& out = emitter.out;
+  Elements results;
+  if (const int parts = bit_size(to) / bit_size(from); parts > 1) {
+    for (size_t first = 0; first < elements.size(); first += parts) {
+      const std::vector<Term> words = emitter.words(from, std::span(elements).subspan(first, parts));
+      results.push_back({words.size() == 1 ? words[0] : out.join(words[0], words[1])});
+    }
+    return results;
+  }
+  const int parts = std::min(bit_size(from), 32) / bit_size(to);
+  for (const Element& element : elements) {
+    const Term whole = out.in_register(element.term, register_kind(from));
+    const std::array<Term, 2> words = bit_size(from) == 64 ? out.split(whole) : std::array{whole, whole};
+    for (const Term& word : std::span(words).first(bit_size(from) == 64 ? 2 : 1)) {
+      for (int part = 0; part < parts; ++part) results.push_back({word, element.slot * parts + part});
+    }
+  }
+  return results;
 }
 
 }  // namespace
 
-// 16-bit floats convert through f32.
 bool emit_cast(Emitter& emitter, const ir::Operation& operation) {
-  if (operation.op != ir::Op::cast) return false;
+  if (operation.op != Op::cast && operation.op != Op::reinterpret && operation.op != Op::repack) return false;
   const DType from = emitter.function[operation.operands[0]].type.dtype;
   const DType to = emitter.function[operation.result].type.dtype;
   Elements elements = emitter.elements(operation.operands[0]);
-  if (from != to) {
-    for (Element& element : elements) {
-      const Term source = is_half(from) ? widen_half(emitter, element, from) : element.term;
-      element = {convert(emitter.out, source, is_half(from) ? f32 : from, is_half(to) ? f32 : to)};
-    }
-    if (is_half(to)) elements = narrow_to_half(emitter.out, elements, to);
+  if (operation.op == Op::cast)
+    elements = cast(emitter, std::move(elements), from, to, static_cast<Rounding>(operation.number()));
+  if (operation.op == Op::repack) elements = repack(emitter, elements, from, to);
+  if (operation.op == Op::reinterpret && from != to) {
+    for (Element& element : elements)
+      element.term =
+          emitter.out.in_register(element.term, register_kind(to));  // A number's spelling has a type.
   }
   emitter.define(operation.result, std::move(elements));
   return true;

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "codegen/emitter.h"
 
 namespace smalt::codegen {
@@ -10,11 +12,12 @@ using Kind = Term::Kind;
 void copy(Emitter& emitter, const Elements& destination, ir::ValueId source) {
   const DType dtype = emitter.function[source].type.dtype;
   const Elements& held = emitter.elements(source);
-  const size_t step = byte_size(dtype) == 2 ? 2 : 1;
-  for (size_t index = 0; index < held.size(); index += step) {
-    const Term word =
-        step == 1 ? held[index].term : emitter.pair(held[index], held[std::min(index + 1, held.size() - 1)]);
-    emitter.out.move(destination[index].term, word);
+  const size_t slots = slots_of(dtype);
+  for (size_t index = 0; index < held.size(); index += slots) {
+    emitter.out.move(destination[index].term,
+                     slots == 1 ? held[index].term
+                                : emitter.words(dtype, std::span(held).subspan(
+                                                           index, std::min(slots, held.size() - index)))[0]);
   }
 }
 
@@ -22,7 +25,7 @@ void copy(Emitter& emitter, const Elements& destination, ir::ValueId source) {
 void define_copy(Emitter& emitter, const ir::Operation& operation) {
   Elements made = emitter.allocate(emitter.function[operation.result].type.dtype,
                                    emitter.element_count(operation.result));
-  copy(emitter, made, operation.operands[0]);
+  if (!operation.operands.empty()) copy(emitter, made, operation.operands[0]);
   emitter.define(operation.result, std::move(made));
 }
 
@@ -44,12 +47,73 @@ void loop(Emitter& emitter, const ir::Operation& operation) {
   out.place_label(after);
 }
 
-void when(Emitter& emitter, const ir::Operation& operation) {
+void repeat(Emitter& emitter, const ir::Operation& operation) {
+  Writer& out = emitter.out;
+  const int top = out.fresh_label();
+  const int outer_exit = std::exchange(emitter.exit_label, out.fresh_label());
+  out.place_label(top);
+  emit_region(emitter, operation.body);
+  out.locate(operation.where);
+  out.emit("bra $L{}", top);
+  out.place_label(std::exchange(emitter.exit_label, outer_exit));
+}
+
+void branch_unless(Writer& out, Term condition, int label) {
+  out.emit("@!{} bra $L{}", out.in_register(condition, Kind::predicate), label);
+}
+
+void one_thread(Emitter& emitter, const ir::Operation& operation) {
   Writer& out = emitter.out;
   const int after = out.fresh_label();
-  out.emit("@!{} bra $L{}", out.in_register(emitter.scalar(operation.operands[0]), Kind::predicate), after);
+  const auto skip_unless_zero = [&](Term number) {
+    branch_unless(out, out.compute(Kind::predicate, "setp.eq.s32", {number, Term::of(0)}), after);
+  };
+  if (operation.number() == 0 && emitter.warps.count > 1) skip_unless_zero(emitter.warp_index);
+  if (emitter.function.limits()
+          .has_tma()) {  // This shows the assembler that one lane is left, so TMA needs no loop over lanes.
+    const Term is_elected = out.fresh(Kind::predicate);
+    out.emit("elect.sync _|{}, -1", is_elected);
+    branch_unless(out, is_elected, after);
+  } else {
+    skip_unless_zero(out.remainder(emitter.thread_index, kWarpSize));
+  }
+  emitter.is_in_one_thread = true;
   emit_region(emitter, operation.body);
+  emitter.is_in_one_thread = false;
   out.place_label(after);
+}
+
+void role(Emitter& emitter, const ir::Operation& operation) {
+  Writer& out = emitter.out;
+  const auto& warps = operation.as<ir::Warps>();
+  const int after = out.fresh_label();
+  const Term block_warp =
+      std::exchange(emitter.warp_index, out.add(emitter.warp_index, Term::of(-warps.first)));
+  const Term block_thread =
+      std::exchange(emitter.thread_index, out.add(emitter.thread_index, Term::of(-warps.first * kWarpSize)));
+  emitter.unassigned_warps -= warps.count;
+  if (emitter.unassigned_warps > 0)
+    branch_unless(
+        out, out.compute(Kind::predicate, "setp.lt.u32", {emitter.warp_index, Term::of(warps.count)}), after);
+  if (const int at_launch = emitter.function.registers_at_launch;
+      warps.registers != 0 && warps.registers != at_launch) {
+    out.emit("setmaxnreg.{}.sync.aligned.u32 {}", warps.registers > at_launch ? "inc" : "dec",
+             warps.registers);
+  }
+  emitter.warps = warps;
+  emit_region(emitter, operation.body);
+  if (emitter.unassigned_warps > 0) out.emit("ret");
+  out.place_label(after);
+  ++emitter.role_barrier;
+  emitter.warp_index = block_warp;
+  emitter.thread_index = block_thread;
+}
+
+void when(Emitter& emitter, const ir::Operation& operation) {
+  const int after = emitter.out.fresh_label();
+  branch_unless(emitter.out, emitter.scalar(operation.operands[0]), after);
+  emit_region(emitter, operation.body);
+  emitter.out.place_label(after);
 }
 
 }  // namespace
@@ -61,7 +125,12 @@ bool emit_control(Emitter& emitter, const ir::Operation& operation) {
     case Op::write: copy(emitter, emitter.elements(operation.operands[0]), operation.operands[1]); break;
     case Op::loop: loop(emitter, operation); break;
     case Op::when: when(emitter, operation); break;
-    case Op::exit: emitter.out.emit("ret"); break;
+    case Op::repeat: repeat(emitter, operation); break;
+    case Op::break_unless:
+      branch_unless(emitter.out, emitter.scalar(operation.operands[0]), emitter.exit_label);
+      break;
+    case Op::one_thread: one_thread(emitter, operation); break;
+    case Op::role: role(emitter, operation); break;
     case Op::parameter:
       emitter.define(operation.result, emitter.parameter(std::get<ir::Parameter>(operation.attribute)));
       break;

@@ -27,13 +27,22 @@ std::string quoted_path(std::string_view path) {
 
 }  // namespace
 
-void Writer::write(fmt::string_view format, fmt::format_args arguments) {
+void Writer::write_location() {
   if (where_.file != nullptr && (where_.file != written_where_.file || where_.line != written_where_.line)) {
     const auto file = std::ranges::find(files_, where_.file) - files_.begin();
     if (file == std::ssize(files_)) files_.emplace_back(where_.file);
     fmt::format_to(fmt::appender(text_), "  .loc {} {} 0\n", file + 1, where_.line);
     written_where_ = where_;
   }
+}
+
+void Writer::emit_scope(std::string_view statements) {
+  write_location();
+  fmt::format_to(fmt::appender(text_), "  {{\n{}\n  }}\n", statements);
+}
+
+void Writer::write(fmt::string_view format, fmt::format_args arguments) {
+  write_location();
   text_.append(std::string_view("  "));
   fmt::vformat_to(fmt::appender(text_), format, arguments);
   text_.append(std::string_view(";\n"));
@@ -62,6 +71,24 @@ Term Writer::in_register(Term term, Kind kind) {
   const Term result = fresh(kind);
   move(result, term);
   return result;
+}
+
+std::array<Term, 2> Writer::split(Term whole) {
+  const Kind kind = whole.kind == Kind::b64 ? Kind::b32 : Kind::b16;
+  const std::array halves{fresh(kind), fresh(kind)};
+  emit("mov.{} {}, {}", kRegisterTypes.at(static_cast<int>(whole.kind)), Braced{halves}, whole);
+  return halves;
+}
+
+Term Writer::join(Term low, Term high) {
+  const std::array halves{in_register(low), in_register(high)};
+  const Term whole = fresh(low.kind == Kind::b16 ? Kind::b32 : Kind::b64);
+  emit("mov.{} {}, {}", kRegisterTypes.at(static_cast<int>(whole.kind)), whole, Braced{halves});
+  return whole;
+}
+
+void Writer::declare_outside(const std::string& line) {
+  if (outside_.find(line) == std::string::npos) outside_ += line + '\n';
 }
 
 Term Writer::add(Term left, Term right) {
@@ -126,6 +153,8 @@ using smalt::codegen::Term;
 fmt::format_context::iterator fmt::formatter<Term>::format(const Term& term, format_context& context) {
   if (term.kind == Term::Kind::float_bits)
     return fmt::format_to(context.out(), FMT_COMPILE("0f{:08X}"), term.value);
+  if (term.kind == Term::Kind::double_bits)
+    return fmt::format_to(context.out(), FMT_COMPILE("0d{:016X}"), static_cast<uint64_t>(term.value));
   const std::string_view prefix =
       term.is_register() ? smalt::codegen::kRegisterPrefixes[static_cast<int>(term.kind)] : "";
   return fmt::format_to(context.out(), FMT_COMPILE("{}{}"), prefix, term.value);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <smalt/error.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -13,7 +14,7 @@ namespace smalt::codegen {
 
 /// An operand of a PTX instruction: a register or a number. Registers are untyped, so floats use `b32` too.
 struct Term {
-  enum class Kind : uint8_t { predicate, b16, b32, b64, integer, float_bits };
+  enum class Kind : uint8_t { predicate, b16, b32, b64, integer, float_bits, double_bits };
 
   Kind kind = Kind::integer;
   int64_t value = 0;  ///< A register's number, or the number itself.
@@ -43,6 +44,8 @@ class Writer {
   void emit(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
     write(format, fmt::make_format_args(arguments...));
   }
+  /// Whole statements, in braces.
+  void emit_scope(std::string_view statements);
   void place_label(int label);
   /// The source line of the instructions that follow.
   void locate(SourceLocation where) { where_ = where; }
@@ -58,6 +61,10 @@ class Writer {
   /// For the places where PTX does not take a number.
   Term in_register(Term term, Term::Kind kind = Term::Kind::b32);
 
+  /// Between a register and its two halves, low first.
+  std::array<Term, 2> split(Term whole);
+  Term join(Term low, Term high);
+
   // On 32-bit integers that are not negative.
   Term add(Term left, Term right);
   Term multiply_add(Term left, int64_t factor, Term addend);
@@ -66,16 +73,26 @@ class Writer {
   /// On predicates, where a number stands for "always".
   Term both(Term left, Term right);
 
+  /// Notes that an instruction needs this version of PTX, such as 74 for 7.4.
+  void require_version(int version) { version_ = std::max(version_, version); }
+  int version() const { return version_; }
+  /// Adds a line before the kernel, unless it is there.
+  void declare_outside(const std::string& line);
+  const std::string& outside() const { return outside_; }
+
   std::string declarations() const;
   std::string file_directives() const;
   std::string_view body() const { return {text_.data(), text_.size()}; }
 
  private:
+  void write_location();
   void write(fmt::string_view format, fmt::format_args arguments);
 
   fmt::memory_buffer text_;
   std::array<int, 4> register_counts_{};
   int label_count_ = 0;
+  int version_ = 0;
+  std::string outside_;
   SourceLocation where_;
   SourceLocation written_where_;
   std::vector<std::string_view> files_;

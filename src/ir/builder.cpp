@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/arithmetic.h"
 #include "support/float_format.h"
@@ -19,6 +20,10 @@ std::optional<int64_t> evaluate(Op op, int64_t left, int64_t right) {
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
     case Op::bit_and: return a & b;
+    case Op::minimum: return std::min(left, right);
+    case Op::maximum: return std::max(left, right);
+    case Op::divide: return right > 0 ? std::optional(left / right) : std::nullopt;
+    case Op::shift_right: return b < 64 ? std::optional(left >> right) : std::nullopt;
     case Op::equal: return left == right;
     case Op::less: return left < right;
     case Op::less_equal: return left <= right;
@@ -41,14 +46,18 @@ std::optional<int64_t> right_identity(Op op, DType dtype) {
 
 }  // namespace
 
-Scalar Builder::integer(int64_t value, DType dtype) {
-  if (dtype == i32) value = static_cast<int32_t>(value);
-  return scalar(
+Expr Builder::integer(int64_t value, DType dtype) {
+  // Constants are kept sign- or zero-extended from their dtype's width.
+  if (const int spare = 64 - bit_size(dtype); spare > 0) {
+    const uint64_t high = static_cast<uint64_t>(value) << spare;
+    value = is_unsigned(dtype) ? static_cast<int64_t>(high >> spare) : static_cast<int64_t>(high) >> spare;
+  }
+  return expr(
       function_.add_value({{dtype}, value, static_cast<int>(power_of_two_factor(value, kMaxKnownMultiple))}));
 }
 
 ValueId Builder::floating(double value, DType dtype) {
-  return function_.add_value({{dtype}, encode_float(value, dtype)});
+  return function_.add_value({{dtype}, static_cast<int64_t>(encode_float(value, dtype))});
 }
 
 ValueId Builder::value(Op op, Type type, std::vector<ValueId> operands, Attribute attribute) {
@@ -66,7 +75,7 @@ std::optional<ValueId> Builder::fold(Op op, const std::vector<ValueId>& operands
   if (operands.size() != 2 || is_float(dtype)) return std::nullopt;
   const std::optional<int64_t> left = function_[operands[0]].constant;
   const std::optional<int64_t> right = function_[operands[1]].constant;
-  if (left && right) {
+  if (left && right && dtype != u64) {
     if (const auto value = evaluate(op, *left, *right)) return integer(*value, result);
   }
   if (right && right == right_identity(op, dtype)) return operands[0];
@@ -79,7 +88,7 @@ std::optional<ValueId> Builder::fold(Op op, const std::vector<ValueId>& operands
 ValueId Builder::elementwise(Op op, std::vector<ValueId> operands) {
   Type type{is_comparison(op) ? boolean : function_[operands.back()].type.dtype};
   if (const auto folded = fold(op, operands, type.dtype)) return *folded;
-  std::shared_ptr<const layout::Layout> layout;
+  std::shared_ptr<const Layout> layout;
   for (ValueId operand : operands) {
     if (function_[operand].type.is_scalar()) continue;
     type.shape = function_[operand].type.shape;
@@ -89,38 +98,46 @@ ValueId Builder::elementwise(Op op, std::vector<ValueId> operands) {
   const int last = function_[operands.back()].multiple_of;
   const ValueId result = value(op, std::move(type), std::move(operands));
   function_[result].layout = std::move(layout);
-  if (op == Op::add || op == Op::subtract) function_[result].multiple_of = std::min(first, last);
+  if (op == Op::add || op == Op::subtract || op == Op::minimum || op == Op::maximum)
+    function_[result].multiple_of = std::min(first, last);
   if (op == Op::multiply) function_[result].multiple_of = std::min(first * last, kMaxKnownMultiple);
   return result;
 }
 
-ValueId Builder::cast(ValueId operand, DType dtype) {
+ValueId Builder::cast(ValueId operand, DType dtype, Rounding rounding) {
   if (function_[operand].type.dtype == dtype) return operand;
-  const ValueId result = value(Op::cast, {dtype, function_[operand].type.shape}, {operand});
+  const ValueId result =
+      value(Op::cast, {dtype, function_[operand].type.shape}, {operand},
+            rounding == Rounding::nearest_even ? Attribute() : static_cast<int64_t>(rounding));
   function_[result].layout = function_[operand].layout;
   return result;
 }
 
-Scalar Builder::parameter(const Parameter& parameter) {
+Expr Builder::parameter(const Parameter& parameter) {
   using enum Parameter::Kind;
+  if (const std::optional<int64_t> fixed = function_.launch.fixed_value(parameter)) return integer(*fixed);
   const DType dtype = parameter.kind == scalar ? function_.signature[parameter.argument].dtype
                       : parameter.kind == extent || parameter.kind == tile_count ? i32
                                                                                  : i64;
   return {this, value(Op::parameter, {dtype}, {}, parameter)};
 }
 
-Scalar Builder::tile_count(const TiledAxis& axis) {
+Expr Builder::tile_count(const TiledAxis& axis) {
   return parameter({Parameter::Kind::tile_count, axis.argument, axis.axis, axis.tile_size});
 }
 
-Scalar Builder::select(ValueId condition, ValueId if_true, ValueId if_false) {
-  return scalar(elementwise(Op::select, {condition, if_true, if_false}));
+Expr Builder::select(ValueId condition, ValueId if_true, ValueId if_false) {
+  return expr(elementwise(Op::select, {condition, if_true, if_false}));
 }
 
-ValueId Builder::shared_tile(ValueId address, DType dtype, layout::SharedLayout layout) {
-  const ValueId tile = value(Op::shared_tile, {dtype, layout.shape, Storage::shared}, {address});
-  function_[tile].shared = std::make_shared<layout::SharedLayout>(std::move(layout));
-  return tile;
+ValueId Builder::laid_out(ValueId value, Layout layout) {
+  function_[value].layout = std::make_shared<Layout>(std::move(layout));
+  return value;
+}
+
+ValueId Builder::broadcast(ValueId operand, const Shape& shape, Shape sources) {
+  sources.resize(shape.size(), -1);
+  return value(Op::broadcast, {function_[operand].type.dtype, shape}, {operand}, std::move(sources));
 }
 
 ValueId Builder::variable(ValueId initial) {
@@ -128,9 +145,11 @@ ValueId Builder::variable(ValueId initial) {
   return value(Op::variable, {type.dtype, type.shape, Storage::cell}, {initial});
 }
 
-Scalar Builder::read(ValueId cell) {
+Expr Builder::read(ValueId cell) {
   const Type& type = function_[cell].type;
-  return scalar(value(Op::read, {type.dtype, type.shape}, {cell}));
+  const ValueId result = value(Op::read, {type.dtype, type.shape}, {cell});
+  function_[result].layout = function_[cell].layout;
+  return expr(result);
 }
 
 void Builder::control(Operation operation, const std::function<void()>& fill) {
@@ -146,6 +165,10 @@ void Builder::when(ValueId condition, const std::function<void()>& fill) {
     return;
   }
   control({Op::when, {condition}, kNoValue, {}, role_, where_}, fill);
+}
+
+void Builder::one_thread(bool in_each_warp, const std::function<void()>& fill) {
+  control({Op::one_thread, {}, kNoValue, in_each_warp ? 1 : 0, role_, where_}, fill);
 }
 
 void Builder::loop(ValueId index, ValueId begin, ValueId end, ValueId step,
@@ -169,13 +192,36 @@ void rewrite(Function& function, Region& region, Op op,
   region = std::move(rewritten);
 }
 
-Scalar equal(Scalar left, int64_t right) {
+Expr equal(Expr left, int64_t right) {
   Builder& builder = *left.builder;
-  return builder.scalar(builder.elementwise(Op::equal, {left, builder.integer(right)}));
+  return builder.expr(builder.elementwise(Op::equal, {left, builder.integer(right)}));
 }
 
-Scalar minimum(Scalar left, Scalar right) {
-  return left.builder->scalar(left.builder->elementwise(Op::minimum, {left, right}));
+Expr minimum(Expr left, Expr right) {
+  return left.builder->expr(left.builder->elementwise(Op::minimum, {left, right}));
+}
+
+Expr maximum(Expr left, Expr right) {
+  return left.builder->expr(left.builder->elementwise(Op::maximum, {left, right}));
+}
+
+Expr is_within(Expr position, Expr extent) {
+  Builder& builder = *position.builder;
+  const Function& function = builder.function();
+  if (function[position].constant && function[extent].constant)
+    return (builder.integer(0) <= position) & (position < extent);
+  return builder.expr(builder.cast(position, u32)) < builder.expr(builder.cast(extent, u32));
+}
+
+ValueId neutral_value(Builder& builder, Op combine, DType dtype) {
+  const bool is_extreme = combine == Op::minimum || combine == Op::maximum;
+  if (is_float(dtype)) {
+    const double extreme = combine == Op::minimum ? INFINITY : -INFINITY;
+    return builder.floating(is_extreme ? extreme : combine == Op::multiply ? 1 : 0, dtype);
+  }
+  if (!is_extreme) return builder.integer(combine == Op::multiply ? 1 : 0, dtype);
+  const int64_t lowest = is_unsigned(dtype) ? 0 : static_cast<int64_t>(~uint64_t{0} << (bit_size(dtype) - 1));
+  return builder.integer(combine == Op::minimum ? ~lowest : lowest, dtype);
 }
 
 }  // namespace smalt::ir

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <smalt/error.h>
+#include <smalt/layout.h>
+#include <smalt/options.h>
 #include <smalt/signature.h>
 #include <smalt/target.h>
 
@@ -13,16 +15,22 @@
 
 #include "ir/launch_plan.h"
 #include "ir/opcodes.h"
-#include "layout/layout.h"
-#include "layout/shared_layout.h"
+#include "support/target_limits.h"
 
 namespace smalt::ir {
 
 /// An index into `Function::values`. A value is assigned once; what changes lives in cells.
 using ValueId = int32_t;
 inline constexpr ValueId kNoValue = -1;
+/// In place of an argument's number, for shared memory.
+inline constexpr int kShared = -1;
 
-enum class Storage : uint8_t { registers, cell, shared };
+inline constexpr int kBarrierBytes = 8;
+// Of the 16 named barriers, 0 is the block's and the next seven are the roles'.
+inline constexpr int kFirstAuthorsBarrier = 8;
+inline constexpr int kFirstTurnBarrier = 14;
+
+enum class Storage : uint8_t { registers, cell, memory };
 
 struct Type {
   DType dtype = i32;
@@ -30,7 +38,26 @@ struct Type {
   Storage storage = Storage::registers;
 
   bool is_scalar() const { return shape.empty(); }
+  /// In registers or a cell, and so in need of a layout.
+  bool is_tile() const { return !shape.empty() && storage != Storage::memory; }
   bool operator==(const Type&) const = default;
+};
+
+/// Position p along an axis of a view is `origin + p * step` along an axis of what it views.
+struct ViewAxis {
+  int base_axis = 0;
+  int64_t step = 1;
+};
+
+/// What is known of a view at compile time.
+struct ViewForm {
+  int argument = kShared;
+  std::shared_ptr<const SharedLayout> shared;
+  std::vector<ViewAxis> axes;
+  Cache cache = Cache::normal;
+  bool is_remote = false;     ///< In another block of the cluster.
+  int authors_buffer = -1;    ///< Set in a buffer that the author declared, and so synchronises.
+  unsigned limited_axes = 0;  ///< A bit for each base axis that has bounds of its own.
 };
 
 struct ValueInfo {
@@ -39,28 +66,67 @@ struct ValueInfo {
   std::optional<int64_t> constant;
   /// A power of two known to divide an integer.
   int multiple_of = 1;
-  std::shared_ptr<const layout::Layout> layout;        ///< Of a tile or its cell, once inferred.
-  std::shared_ptr<const layout::SharedLayout> shared;  ///< Of a shared tile.
+  std::shared_ptr<const Layout> layout;  ///< Of a tile or its cell, once inferred.
+  std::shared_ptr<const ViewForm> view;
 };
 
-/// Which warps run an effect. All else is computed by whichever roles need it.
+/// Which warps run an effect of a kernel that has rings. All else is computed by whichever of them need it.
 enum class Role : uint8_t { compute, loader };
 
-struct WgmmaForm {
-  DType input = f16;
-  int band = 0;  ///< Which of the accumulator's bands of rows it updates.
-  bool is_a_transposed = false;
-  bool is_b_transposed = false;
+struct Warps {
+  int first = 0;
+  int count = 0;
+  int registers = 0;  ///< For each thread; 0 keeps what it had at launch.
 };
 
-using Attribute = std::variant<std::monostate, int64_t, Shape, Parameter, WgmmaForm>;
+struct Fold {
+  Op combine = Op::add;
+  int axis = 0;
+};
+
+struct Access {
+  int argument = kShared;
+  bool is_remote = false;
+  Cache cache = Cache::normal;
+  std::optional<Ordering> ordering;
+  Atomic atomic = Atomic::add;
+};
+
+struct Pin {
+  std::shared_ptr<const Layout> layout;
+  bool may_convert = true;
+};
+
+struct Fetch {
+  int ring = 0;
+  unsigned multicast_views = 0;  ///< A bit for each view that all blocks of the cluster want.
+};
+
+struct Tma {
+  int multicast_mask = 0;
+  Cache cache = Cache::normal;
+  std::optional<Atomic> reduction;
+};
+
+struct WgmmaForm {
+  DType a = f16;
+  DType b = f16;
+  Shape origin;  ///< Row, column and depth.
+  int64_t columns = 0;
+  bool is_a_transposed = false;
+  bool is_b_transposed = false;
+  bool overwrites = false;
+};
+
+using Attribute = std::variant<std::monostate, int64_t, Shape, std::string, Parameter, Warps, Fold, Access,
+                               Pin, Fetch, Tma, WgmmaForm>;
 
 struct Operation;
 using Region = std::vector<Operation>;
 
 /// ir/opcodes.h gives the meaning of each one's operands and attribute.
 struct Operation {
-  Op op = Op::exit;
+  Op op = Op::sync_warp;
   std::vector<ValueId> operands;
   ValueId result = kNoValue;
   Attribute attribute;
@@ -68,16 +134,30 @@ struct Operation {
   SourceLocation where;
   Region body;
 
-  int64_t number() const { return std::get<int64_t>(attribute); }
+  /// 0 when there is no attribute.
+  int64_t number() const { return attribute.index() == 0 ? 0 : std::get<int64_t>(attribute); }
+  template <typename Kind>
+  const Kind& as() const {
+    return std::get<Kind>(attribute);
+  }
 };
 
 struct SharedBuffer {
-  std::string purpose;  ///< For messages, such as "the staging buffer of the store".
+  std::string purpose;  ///< For messages, such as "the store".
   SourceLocation where;
   int64_t bytes = 0;
   int alignment = 1;
   int64_t offset = 0;  ///< Assigned by the last pass.
 };
+
+/// Stages of shared memory that the loader fills in turn.
+struct Ring {
+  int64_t stages = 0;  ///< 0 until planned, if the author left it open.
+  SourceLocation where;
+};
+
+/// Who fills the rings: TMA needs one thread, and other copies all four warps.
+enum class Loader : uint8_t { none, one_thread, warpgroup };
 
 /// One kernel, specialised for a signature and a target.
 struct Function {
@@ -91,15 +171,20 @@ struct Function {
   Region setup;  ///< Run by one thread, before the block or cluster starts on the body.
   Region body;
   std::vector<SharedBuffer> shared_buffers;
+  std::vector<Ring> rings;
   LaunchPlan launch;
 
-  int compute_warps = 0;
-  int compute_registers = 0;    ///< For each compute thread.
-  int loader_registers = 0;     ///< For each loader thread; 0 when registers are not moved between roles.
+  Warps compute;  ///< Of a kernel without roles of the author's; 0 warps until planned.
+  Loader loader = Loader::none;
+  int loader_registers = 0;     ///< 0 when registers are not moved between roles.
   int registers_at_launch = 0;  ///< For each thread; 0 leaves it to the assembler.
+  bool allows_conversions = true;
+  bool has_authors_stores = false;       ///< Whether ordinary stores fill a buffer of the author's.
+  std::vector<std::string> conversions;  ///< A line for each that inference inserted.
 
   const ValueInfo& operator[](ValueId value) const { return values[value]; }
   ValueInfo& operator[](ValueId value) { return values[value]; }
+  const TargetLimits& limits() const { return limits_of(target); }
   ValueId add_value(ValueInfo value);
   int add_shared_buffer(SharedBuffer buffer);
 };
@@ -111,6 +196,18 @@ void walk(AnyRegion& region, Visitor&& visit) {
     visit(operation);
     walk(operation.body, visit);
   }
+}
+
+/// Calls `visit(region, warps)` on the body of each role, or on the whole kernel when it has none.
+template <typename Visitor>
+void for_each_role(Function& function, Visitor&& visit) {
+  bool has_roles = false;
+  for (Operation& operation : function.body) {
+    if (operation.op != Op::role) continue;
+    has_roles = true;
+    visit(operation.body, std::get<Warps>(operation.attribute));
+  }
+  if (!has_roles) visit(function.body, function.compute);
 }
 
 /// Whether `region` has such an operation at any depth.

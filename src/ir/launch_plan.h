@@ -5,6 +5,7 @@
 #include <smalt/error.h>
 #include <smalt/shape.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,9 @@ struct Parameter {
   bool operator==(const Parameter&) const = default;
 };
 
+/// The axes of a tensor in the order of its tensor maps: the contiguous one, then the rest from the last.
+std::vector<int> tensor_map_axes(int rank, int contiguous_axis);
+
 /// An axis of an argument, cut into tiles.
 struct TiledAxis {
   int argument = 0;
@@ -46,10 +50,9 @@ struct SameExtent {
 
 /// The tiles that the kernel's blocks share out.
 struct TileGrid {
-  int argument = 0;
-  Shape tile;
-  int cluster_blocks = 1;  ///< The most that the author allows, then as planned.
-  int cluster_axis = 0;    ///< The blocks of a cluster take neighbouring tiles along this axis.
+  std::vector<TiledAxis> axes;
+  int cluster_axis = 0;  ///< The blocks of a cluster take neighbouring tiles along this axis.
+  int most_cluster_blocks = 1;
   SourceLocation where;
 };
 
@@ -57,19 +60,27 @@ struct TileGrid {
 struct TensorUse {
   bool is_loaded = false;
   bool is_stored = false;
-  std::optional<int> pipelined_axis;  ///< Set when a pipeline fetches it.
-  SourceLocation where;               ///< Of a store if there is one, else of a use.
+  bool is_fetched = false;  ///< Ahead of time, by the loader.
+  SourceLocation where;     ///< Of a store if there is one, else of a use.
 };
 
 struct LaunchPlan {
   std::vector<Parameter> parameters;  ///< Filled by code generation.
   std::vector<TensorUse> uses;        ///< One for each argument.
   std::vector<SameExtent> requirements;
-  std::optional<TileGrid> grid;  ///< Without one, a single block runs the kernel.
+  /// By argument and axis. The kernel serves only calls with these extents.
+  std::map<std::pair<int, int>, int64_t> fixed_extents;
+  std::optional<TileGrid> grid;  ///< Without one, the caller says how many blocks run.
+  int cluster_blocks = 1;
   int threads = 0;
   int shared_bytes = 0;
+  bool overlaps_prior_kernel = false;
 
-  int cluster_blocks() const { return grid ? grid->cluster_blocks : 1; }
+  /// Launches refuse an output that overlaps another argument, so what the kernel does not store cannot
+  /// change, unless the kernel before it is still running.
+  bool is_constant(int argument) const { return !uses[argument].is_stored && !overlaps_prior_kernel; }
+  /// The value of a parameter that `fixed_extents` settles.
+  std::optional<int64_t> fixed_value(const Parameter& parameter) const;
 };
 
 }  // namespace smalt::ir

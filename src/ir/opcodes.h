@@ -4,93 +4,136 @@
 #include <string_view>
 
 // Every operation of the IR: X(name, operand count or -1, kind). The comments give
-// result = (operands) {attribute}. A tile is spread over the block's compute threads by its layout.
-#define SMALT_OPCODES(X)                                                                              \
-  /* Element by element, on scalars or tiles of one shape. An operand of a tile operation may be a */ \
-  /* scalar. 16-bit floats are only moved, selected and cast. Integer division truncates. */          \
-  X(add, 2, elementwise)                                                                              \
-  X(subtract, 2, elementwise)                                                                         \
-  X(multiply, 2, elementwise)                                                                         \
-  X(divide, 2, elementwise)                                                                           \
-  X(remainder, 2, elementwise)                                                                        \
-  X(minimum, 2, elementwise)                                                                          \
-  X(maximum, 2, elementwise)                                                                          \
-  X(fma, 3, elementwise)                                                                              \
-  X(negate, 1, elementwise)                                                                           \
-  X(abs, 1, elementwise)                                                                              \
-  X(exp2, 1, elementwise)                                                                             \
-  X(log2, 1, elementwise)                                                                             \
-  X(sqrt, 1, elementwise)                                                                             \
-  X(reciprocal, 1, elementwise)                                                                       \
-  X(bit_and, 2, elementwise)                                                                          \
-  X(bit_or, 2, elementwise)                                                                           \
-  X(bit_xor, 2, elementwise)                                                                          \
-  X(shift_left, 2, elementwise)                                                                       \
-  X(shift_right, 2, elementwise)                                                                      \
-  X(equal, 2, elementwise)                                                                            \
-  X(not_equal, 2, elementwise)                                                                        \
-  X(less, 2, elementwise)                                                                             \
-  X(less_equal, 2, elementwise)                                                                       \
-  X(select, 3, elementwise) /* (condition, if true, if false) */                                      \
-  X(cast, 1, elementwise)                                                                             \
-  /* Shapes. */                                                                                       \
-  X(iota, 0, pure)           /* {axis}: each element's position along the axis */                     \
-  X(broadcast, 1, pure)      /* {for each axis of the result, the operand's axis or -1} */            \
-  X(slice, 1, pure)          /* {origin} */                                                           \
-  X(convert_layout, 1, pure) /* the same elements in the result's layout */                           \
-  /* State and control. A body runs in the scope of its operation. */                                 \
-  X(parameter, 0, pure)   /* {Parameter} */                                                           \
-  X(variable, 1, pure)    /* cell = (initial value) */                                                \
-  X(read, 1, pure)        /* (cell) */                                                                \
-  X(write, 2, assignment) /* (cell, value) */                                                         \
-  X(loop, 3, control)     /* index = (begin, end, positive step) */                                   \
-  X(when, 1, control)     /* (scalar condition) */                                                    \
-  X(exit, 0, effect)      /* ends the thread */                                                       \
-  /* Memory. Positions outside a tensor load as zero and are not stored. */                           \
-  X(load, -1, pure)          /* (origin...) {tensor} */                                               \
-  X(store, -1, effect)       /* (value, origin...) {tensor} */                                        \
-  X(shared_address, 0, pure) /* {buffer} */                                                           \
-  X(shared_tile, 1, pure)    /* (address): a tile in shared memory */                                 \
-  X(load_shared, 1, pure)    /* (shared tile) */                                                      \
-  X(store_shared, 2, effect) /* (value, shared tile) */                                               \
-  /* Tile level: the passes lower these to the rest. */                                               \
-  X(tiles, 0, control)        /* the body runs for each tile of Function::grid */                     \
-  X(tile_index, 0, pure)      /* {axis} */                                                            \
-  X(pipeline, 1, control)     /* step = (step count) {stages, or 0 for all that fit} */               \
-  X(fetch, 2, pure)           /* shared tile = (origin...) {tensor}, loaded ahead by its pipeline */  \
-  X(fetch_multicast, 2, pure) /* likewise, when all blocks of the cluster want the same tile */       \
-  X(mma, 3, effect)           /* (accumulator cell, shared tile, shared tile) */                      \
-  /* Hardware level. Barriers are the shared addresses of mbarriers. */                               \
-  X(thread_index, 0, pure)                                                                            \
-  X(warp_index, 0, pure)                                                                              \
-  X(block_index, 0, pure)                                                                             \
-  X(block_count, 0, pure)                                                                             \
-  X(cluster_rank, 0, pure)                                                                            \
-  X(elect, 0, pure)            /* true in one lane of the warp, always the same one */                \
-  X(map_shared, 2, pure)       /* (address, cluster rank): the same place in another block */         \
-  X(take_registers, 0, effect) /* {count that each thread then has} */                                \
-  X(give_registers, 0, effect) /* {likewise} */                                                       \
-  X(sync_warp, 0, effect)                                                                             \
-  X(sync_compute, 0, effect) /* all compute threads */                                                \
-  X(sync_block, 0, effect)                                                                            \
-  X(sync_cluster, 0, effect) /* {1 if it orders memory, 0 if only barrier initialisation} */          \
-  X(fence_async_proxy, 0, effect)                                                                     \
-  X(fence_barrier_init, 0, effect)                                                                    \
-  X(barrier_init, 1, effect) /* (barrier) {arrivals} */                                               \
-  X(barrier_wait, 2, effect) /* (barrier, parity) */                                                  \
-  X(barrier_arrive, 1, effect)                                                                        \
-  X(barrier_arrive_remote, 1, effect)                                                                 \
-  X(barrier_expect, 1, effect) /* (barrier) {bytes}: arrives too */                                   \
-  X(prefetch_tensor_map, 1, effect)                                                                   \
-  X(tma_load, -1, effect)  /* (map, address, barrier, coordinates...) {multicast mask or 0} */        \
-  X(tma_store, -1, effect) /* (map, address, coordinates...), innermost first */                      \
-  X(tma_commit, 0, effect)                                                                            \
-  X(tma_wait_read, 0, effect) /* {groups that may stay pending} */                                    \
-  X(descriptor, 1, pure)      /* (low word) {high word}: a matrix descriptor */                       \
-  X(wgmma_fence, 0, effect)                                                                           \
-  X(wgmma, 3, effect) /* (accumulator cell, descriptor, descriptor) {WgmmaForm} */                    \
-  X(wgmma_commit, 0, effect)                                                                          \
-  X(wgmma_wait, 0, effect) /* {groups that may stay pending} */
+// result = (operands) {attribute}. A tile is spread over the threads of its role by its layout.
+// clang-format off
+#define SMALT_OPCODES(X) \
+  /* Element by element, on scalars or tiles of one shape; an operand of a tile operation may be a scalar. */ \
+  /* Types narrower than 32 bits are only moved, selected and cast. Integer division truncates. */ \
+  X(add, 2, elementwise) \
+  X(subtract, 2, elementwise) \
+  X(multiply, 2, elementwise) \
+  X(divide, 2, elementwise) \
+  X(remainder, 2, elementwise) \
+  X(minimum, 2, elementwise) \
+  X(maximum, 2, elementwise) \
+  X(fma, 3, elementwise) \
+  X(negate, 1, elementwise) \
+  X(abs, 1, elementwise) \
+  X(copysign, 2, elementwise)      /* (sign, magnitude) */ \
+  X(round, 1, elementwise) \
+  X(floor, 1, elementwise) \
+  X(ceil, 1, elementwise) \
+  X(exp2, 1, elementwise) \
+  X(log2, 1, elementwise) \
+  X(sin, 1, elementwise)           /* of an angle from -pi to pi */ \
+  X(cos, 1, elementwise) \
+  X(sqrt, 1, elementwise) \
+  X(rsqrt, 1, elementwise) \
+  X(reciprocal, 1, elementwise) \
+  X(bit_and, 2, elementwise) \
+  X(bit_or, 2, elementwise) \
+  X(bit_xor, 2, elementwise) \
+  X(shift_left, 2, elementwise) \
+  X(shift_right, 2, elementwise) \
+  X(leading_zeros, 1, elementwise) /* of 32 bits */ \
+  X(count_ones, 1, elementwise) \
+  X(equal, 2, elementwise) \
+  X(not_equal, 2, elementwise) \
+  X(less, 2, elementwise) \
+  X(less_equal, 2, elementwise) \
+  X(select, 3, elementwise)        /* (condition, if true, if false) */ \
+  X(cast, 1, elementwise)          /* {Rounding} */ \
+  X(reinterpret, 1, elementwise)   /* the same bits as another dtype */ \
+  /* Shapes. After layout inference, each of the first five only renames registers. */ \
+  X(broadcast, 1, pure)            /* {for each axis of the result, the operand's axis or -1} */ \
+  X(slice, 2, pure)                /* (tile, start) {axis, step} */ \
+  X(concatenate, -1, pure)         /* {axis} */ \
+  X(reshape, 1, pure) \
+  X(repack, 1, pure)               /* {axis}: the same bits as elements of another width */ \
+  X(iota, 0, pure)                 /* {axis}: each element's position along the axis */ \
+  X(reduce, 1, pure)               /* {Fold}: keeps the axis; once lowered, one element for each warp */ \
+  X(scan, 1, pure)                 /* {Fold} */ \
+  X(pin_layout, 1, pure)           /* {Pin} */ \
+  X(convert_layout, -1, pure)      /* (tile) or, through shared memory, (tile, address) */ \
+  /* Padding: the positions of a tile that were loaded from outside a tensor. */ \
+  X(mark_padding, 2, pure)         /* (tile, true where it is not padding) */ \
+  X(fill_padding, -1, pure)        /* (tile, scalar), or (tile) to forget which positions are padding */ \
+  /* State and control. */ \
+  X(parameter, 0, pure)            /* {Parameter} */ \
+  X(variable, -1, pure)            /* cell = (initial value), or () to leave it unset */ \
+  X(read, 1, pure)                 /* (cell) */ \
+  X(write, 2, assignment)          /* (cell, value) */ \
+  X(loop, 3, control)              /* index = (begin, end, positive step) */ \
+  X(repeat, 0, control)            /* until a break_unless in its body */ \
+  X(break_unless, 1, assignment)   /* (scalar condition) */ \
+  X(when, 1, control)              /* (scalar condition) */ \
+  X(one_thread, 0, control)        /* {1 for one in each warp, 0 for one in the role}: always the same */ \
+  X(role, 0, control)              /* {Warps}: these threads run the body and then end */ \
+  X(print, -1, effect)             /* (mask, values...) {printf format} */ \
+  X(inline_ptx, -1, elementwise)   /* {text} */ \
+  X(volatile_ptx, -1, effect)      /* (scalars...) {text} */ \
+  /* Memory. Positions outside a view's bounds load as zero and are not stored. */ \
+  X(shared_address, 0, pure)       /* {buffer} */ \
+  X(view, -1, pure)                /* see ir/view.h */ \
+  X(load, 1, pure)                 /* (view) */ \
+  X(store, 2, effect)              /* (value, view) */ \
+  X(load_at, 2, pure)              /* (addresses, mask) {Access} */ \
+  X(store_at, 3, effect)           /* (addresses, mask, value) {Access} */ \
+  X(atomic_at, -1, effect)         /* old value = (addresses, mask, values...) {Access} */ \
+  /* Tile level: the passes lower these to the rest. */ \
+  X(tiles, 0, control)             /* the body runs for each tile of LaunchPlan::grid */ \
+  X(tile_index, 0, pure)           /* {axis} */ \
+  X(acquire, -1, pure)             /* stage = (views...) {Fetch}: waits until the loader has brought them */ \
+  X(stage_address, 1, pure)        /* (stage) {which of its views} */ \
+  X(release, 2, effect)            /* (stage, whether to) {ring} */ \
+  X(mma, 3, effect)                /* (accumulator cell, tile or shared view, the same) */ \
+  X(take_turn, 0, effect)          /* waits until the other warpgroup has passed its turn */ \
+  X(pass_turn, 0, effect) \
+  /* Hardware level. Barriers are the shared addresses of mbarriers. */ \
+  X(thread_index, 0, pure)         /* within the role */ \
+  X(warp_index, 0, pure)           /* within the role */ \
+  X(block_index, 0, pure) \
+  X(block_count, 0, pure) \
+  X(cluster_rank, 0, pure) \
+  X(map_shared, 2, pure)           /* (address, cluster rank): the same place in another block */ \
+  X(sync_warp, 0, effect) \
+  X(sync_role, 0, effect)          /* {1 if the author wrote it} */ \
+  X(sync_block, 0, effect) \
+  X(sync_cluster, 0, effect)       /* {1 if it orders memory, 0 if only barrier initialisation} */ \
+  X(sync_named, 1, effect)         /* (barrier number) {threads} */ \
+  X(arrive_named, 1, effect)       /* (barrier number) {threads} */ \
+  X(fence_async_proxy, 0, effect) \
+  X(fence_barrier_init, 0, effect) \
+  X(barrier_init, 1, effect)       /* (barrier) {arrivals} */ \
+  X(barrier_wait, 2, effect)       /* (barrier, parity) {1 to acquire from the whole cluster} */ \
+  X(barrier_test, 2, pure)         /* (barrier, parity) */ \
+  X(barrier_arrive, 1, effect) \
+  X(barrier_arrive_remote, 1, effect) /* (barrier) {1 to release to the whole cluster} */ \
+  X(barrier_expect, 1, effect)     /* (barrier) {bytes}: arrives too */ \
+  X(store_async, 3, effect)        /* (value, view in another block, barrier there) */ \
+  X(cp_async, 2, effect)           /* (shared view, view of a tensor) */ \
+  X(cp_async_arrive, 1, effect)    /* (barrier) {1 to delay the phase but not count}: when the copies have landed */ \
+  X(cp_async_commit, 0, effect) \
+  X(cp_async_wait, 0, effect)      /* {groups that may stay pending} */ \
+  X(prefetch_tensor_map, 1, effect) \
+  X(edit_tensor_map, -1, effect)   /* (staging, destination, address, extents...) {Parameter} */ \
+  X(acquire_tensor_map, 1, effect) \
+  X(tma_load, -1, effect)          /* (map, address, barrier, coordinates...) {Tma}, innermost first */ \
+  X(tma_store, -1, effect)         /* (map, address, coordinates...) {Tma} */ \
+  X(tma_prefetch, -1, effect)      /* (map, coordinates...) {Tma} */ \
+  X(tma_commit, 0, effect) \
+  X(tma_wait_read, 0, effect)      /* {groups that may stay pending} */ \
+  X(tma_wait, 0, effect)           /* {groups that may stay pending} */ \
+  X(mma_sync, 3, effect)           /* the same as mma; once lowered, tiles of one instruction's depth */ \
+  X(mma_async, 3, effect)          /* (accumulator cell, tile or shared view, shared view) {1 to overwrite} */ \
+  X(descriptor, 1, pure)           /* (low word) {high word}: a matrix descriptor */ \
+  X(wgmma_fence, 0, effect) \
+  X(wgmma, 3, effect)              /* (accumulator cell, tile or descriptor, descriptor) {WgmmaForm} */ \
+  X(wgmma_commit, 0, effect) \
+  X(wgmma_wait, 0, effect)         /* {groups that may stay pending} */ \
+  X(wait_for_prior_kernel, 0, effect) \
+  X(launch_next_kernel, 0, effect)
+// clang-format on
 
 namespace smalt::ir {
 
@@ -104,7 +147,7 @@ enum class Op : uint8_t {
 enum class OpKind : uint8_t {
   elementwise,  ///< A use of its result.
   pure,         ///< Likewise, though it may read memory or a cell, so it cannot move freely.
-  assignment,   ///< A use of its cell.
+  assignment,   ///< A use of its cell, or the loop that it ends.
   control,      ///< Anything alive in its body.
   effect,       ///< Always alive.
 };
@@ -123,7 +166,16 @@ inline constexpr OpInfo kOpInfo[] = {
 
 constexpr const OpInfo& info(Op op) { return kOpInfo[static_cast<int>(op)]; }
 
-constexpr bool is_fetch(Op op) { return op == Op::fetch || op == Op::fetch_multicast; }
 constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
+constexpr bool is_loop(Op op) { return op == Op::loop || op == Op::repeat || op == Op::tiles; }
+/// Whether the first operand is an accumulator that the operation adds to.
+constexpr bool is_product(Op op) {
+  return op == Op::mma || op == Op::mma_sync || op == Op::mma_async || op == Op::wgmma;
+}
+/// Whether each thread works on the same positions of all the operation's tiles.
+constexpr bool is_pointwise(Op op) {
+  return info(op).kind == OpKind::elementwise || op == Op::load_at || op == Op::store_at ||
+         op == Op::atomic_at || op == Op::print;
+}
 
 }  // namespace smalt::ir

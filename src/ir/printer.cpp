@@ -25,6 +25,7 @@ class Printer {
       text_ +=
           fmt::format("shared {}: {} bytes at {}, {}\n", index, buffer.bytes, buffer.offset, buffer.purpose);
     }
+    for (const std::string& conversion : function_.conversions) text_ += "// " + conversion + "\n";
     if (!function_.setup.empty()) print("setup", function_.setup, 0);
     print("body", function_.body, 0);
     for (size_t index = 0; index < layouts_.size(); ++index) {
@@ -59,17 +60,30 @@ class Printer {
     return fmt::format(" #{}", index);
   }
 
+  std::string memory(int argument) const {
+    return argument == kShared ? "shared" : function_.argument_names[argument];
+  }
+
+  std::string view(const ViewForm& form) {
+    std::string text =
+        " of " + memory(form.argument) + (form.shared ? layout_name(to_string(*form.shared)) : "") + " along";
+    for (const ViewAxis& axis : form.axes)
+      text += axis.step == 1 ? fmt::format(" {}", axis.base_axis)
+                             : fmt::format(" {}:{}", axis.base_axis, axis.step);
+    return text;
+  }
+
   std::string type(ValueId value) {
-    constexpr std::array kStorage{"", "cell ", "shared "};
+    constexpr std::array kStorage{"", "cell ", "view "};
     const ValueInfo& info = function_[value];
     std::string text = fmt::format("{}{}", kStorage.at(static_cast<int>(info.type.storage)), info.type.dtype);
     if (!info.type.is_scalar()) text += fmt::format("[{}]", fmt::join(info.type.shape, ", "));
     if (info.layout) text += layout_name(to_string(*info.layout));
-    if (info.shared) text += layout_name(to_string(*info.shared));
+    if (info.view) text += view(*info.view);
     return text;
   }
 
-  std::string parameter(const Parameter& parameter) const {
+  std::string text_of(const Parameter& parameter) const {
     const std::string& owner = function_.argument_names[parameter.argument];
     switch (parameter.kind) {
       using enum Parameter::Kind;
@@ -85,20 +99,29 @@ class Printer {
                        parameter.swizzle_bytes);
   }
 
-  std::string attribute(const Operation& operation) const {
-    const Attribute& held = operation.attribute;
-    if (operation.op == Op::load || operation.op == Op::store || is_fetch(operation.op)) {
-      return function_.argument_names[operation.number()];
-    }
-    if (const auto* number = std::get_if<int64_t>(&held)) return std::to_string(*number);
-    if (const auto* shape = std::get_if<Shape>(&held)) return fmt::format("{}", fmt::join(*shape, ", "));
-    if (const auto* recipe = std::get_if<Parameter>(&held)) return parameter(*recipe);
-    if (const auto* form = std::get_if<WgmmaForm>(&held)) {
-      return fmt::format("{}, band {}{}{}", form->input, form->band,
-                         form->is_a_transposed ? ", a transposed" : "",
-                         form->is_b_transposed ? ", b transposed" : "");
-    }
-    return {};
+  static std::string text_of(std::monostate /*none*/) { return {}; }
+  static std::string text_of(int64_t number) { return std::to_string(number); }
+  static std::string text_of(const Shape& numbers) { return fmt::format("{}", fmt::join(numbers, ", ")); }
+  static std::string text_of(const std::string& text) { return fmt::format("{:?}", text); }
+  static std::string text_of(const Warps& warps) {
+    return fmt::format("{} warps from {}, {} registers", warps.count, warps.first, warps.registers);
+  }
+  static std::string text_of(const Fold& fold) {
+    return fmt::format("{} along {}", info(fold.combine).name, fold.axis);
+  }
+  static std::string text_of(const Pin& pin) { return to_string(*pin.layout); }
+  static std::string text_of(const Fetch& fetch) {
+    return fmt::format("ring {}, multicast {:#b}", fetch.ring, fetch.multicast_views);
+  }
+  static std::string text_of(const Tma& tma) {
+    return tma.multicast_mask == 0 ? "" : fmt::format("multicast {:#b}", tma.multicast_mask);
+  }
+  std::string text_of(const Access& access) const { return memory(access.argument); }
+
+  static std::string text_of(const WgmmaForm& form) {
+    return fmt::format("{}{} x {}{}, {} columns at {}{}", form.a, form.is_a_transposed ? " transposed" : "",
+                       form.b, form.is_b_transposed ? " transposed" : "", form.columns, text_of(form.origin),
+                       form.overwrites ? ", overwrites" : "");
   }
 
   void print(const std::string& head, const Region& region, int depth) {
@@ -116,7 +139,9 @@ class Printer {
     for (size_t index = 0; index < operation.operands.size(); ++index) {
       line += (index == 0 ? " " : ", ") + name(operation.operands[index]);
     }
-    if (const std::string text = attribute(operation); !text.empty()) line += " {" + text + "}";
+    const std::string text =
+        std::visit([this](const auto& held) { return this->text_of(held); }, operation.attribute);
+    if (!text.empty()) line += " {" + text + "}";
     if (info(operation.op).kind == OpKind::control) return print(line, operation.body, depth);
     if (operation.where.file != nullptr) {
       line += fmt::format("  // {}:{}", std::filesystem::path(operation.where.file).filename().string(),

@@ -41,7 +41,8 @@ class Verifier {
               operation, "an operand is not defined here");
     }
     const bool has_result = op.kind == OpKind::elementwise || op.kind == OpKind::pure ||
-                            operation.op == Op::loop || operation.op == Op::pipeline;
+                            operation.op == Op::loop ||
+                            (operation.op == Op::atomic_at && operation.result != kNoValue);
     require(has_result ? exists(operation.result) : operation.result == kNoValue, operation, "wrong result");
     if (has_result) {
       require(states_[operation.result] == State::undefined, operation, "its result is defined twice");
@@ -57,24 +58,30 @@ class Verifier {
   bool is_congruent(ValueId first, ValueId second) const {
     const ValueInfo& a = function_[first];
     const ValueInfo& b = function_[second];
-    return a.type.shape == b.type.shape && (!a.layout || !b.layout || *a.layout == *b.layout);
+    return a.type.shape == b.type.shape &&
+           (!a.layout || !b.layout || a.layout == b.layout || *a.layout == *b.layout);
   }
 
-  void check_elementwise(const Operation& operation) const {
-    const DType result = function_[operation.result].type.dtype;
+  void check_pointwise(const Operation& operation) const {
+    ValueId first = operation.op == Op::atomic_at ? kNoValue : operation.result;  // That may lack the copies.
+    for (ValueId operand : operation.operands) {
+      const Type& type = function_[operand].type;
+      require(type.storage == Storage::registers, operation, "an operand is not in registers");
+      if (type.is_scalar()) continue;
+      if (first == kNoValue) first = operand;
+      require(is_congruent(operand, first), operation, "its operands differ in shape or layout");
+    }
+    if (operation.op >= Op::cast) return;
     const DType input = function_[operation.operands.back()].type.dtype;
     for (size_t index = 0; index < operation.operands.size(); ++index) {
-      const ValueId operand = operation.operands[index];
-      const Type& type = function_[operand].type;
       const bool is_condition = operation.op == Op::select && index == 0;
-      require(type.storage == Storage::registers && type.dtype == (is_condition ? boolean : input), operation,
+      require(function_[operation.operands[index]].type.dtype == (is_condition ? boolean : input), operation,
               "its operands differ in type");
-      require(type.is_scalar() || is_congruent(operand, operation.result), operation,
-              "its operands differ in shape or layout");
     }
-    if (operation.op == Op::cast) return;
-    require(result == (is_comparison(operation.op) ? boolean : input), operation, "wrong result dtype");
-    require(operation.op == Op::select || (input != f16 && input != bf16), operation, "16-bit arithmetic");
+    require(function_[operation.result].type.dtype == (is_comparison(operation.op) ? boolean : input),
+            operation, "wrong result dtype");
+    require(operation.op == Op::select || input == boolean || bit_size(input) >= 32, operation,
+            "narrow arithmetic");
   }
 
   void check_cell(const Operation& operation, ValueId cell, ValueId value) const {
@@ -91,53 +98,56 @@ class Verifier {
     }
   }
 
-  void check_access(const Operation& operation, ValueId tile, size_t first_coordinate) const {
-    const ArgumentType& tensor = function_.signature.at(operation.number());
+  void check_access(const Operation& operation, ValueId tile, ValueId view) const {
     const Type& type = function_[tile].type;
-    require(tensor.dtype == type.dtype && tensor.rank == type.shape.size() &&
-                tensor.rank == operation.operands.size() - first_coordinate,
-            operation, "the tile does not match the tensor");
-    check_scalars(operation, first_coordinate, i32);
+    require(function_[view].view && function_[view].type == Type{type.dtype, type.shape, Storage::memory},
+            operation, "the tile does not match the view");
   }
 
-  void check_mma(const Operation& operation) const {
+  void check_product(const Operation& operation) const {
     const Type& d = function_[operation.operands[0]].type;
     const Type& a = function_[operation.operands[1]].type;
     const Type& b = function_[operation.operands[2]].type;
-    require(d.storage == Storage::cell && a.storage == Storage::shared && b.storage == Storage::shared,
-            operation, "it takes a cell and two shared tiles");
-    require(a.dtype == b.dtype && a.shape[1] == b.shape[0] && d.shape == Shape{a.shape[0], b.shape[1]},
+    require(d.storage == Storage::cell && a.shape.size() == 2 && b.shape.size() == 2 &&
+                a.shape[1] == b.shape[0] && d.shape == Shape{a.shape[0], b.shape[1]},
             operation, "its operands do not multiply");
   }
 
   void check_types(const Operation& operation) const {
-    if (info(operation.op).kind == OpKind::elementwise) return check_elementwise(operation);
+    if (is_pointwise(operation.op)) return check_pointwise(operation);
     const std::vector<ValueId>& operands = operation.operands;
     switch (operation.op) {
-      case Op::variable: return check_cell(operation, operation.result, operands[0]);
+      case Op::variable:
+        return operands.empty() ? void() : check_cell(operation, operation.result, operands[0]);
       case Op::read: return check_cell(operation, operands[0], operation.result);
       case Op::write: return check_cell(operation, operands[0], operands[1]);
-      case Op::load:
-      case Op::fetch:
-      case Op::fetch_multicast: return check_access(operation, operation.result, 0);
-      case Op::store: return check_access(operation, operands[0], 1);
-      case Op::mma: return check_mma(operation);
-      case Op::when: return check_scalars(operation, 0, boolean);
-      case Op::prefetch_tensor_map: return check_scalars(operation, 0, i64);
-      case Op::wgmma: return check_scalars(operation, 1, i64);
+      case Op::load: return check_access(operation, operation.result, operands[0]);
+      case Op::store:
+      case Op::store_async: return check_access(operation, operands[0], operands[1]);
+      case Op::cp_async: return check_access(operation, operands[1], operands[0]);
+      case Op::mma:
+      case Op::mma_sync:
+      case Op::mma_async: return check_product(operation);
+      case Op::when:
+      case Op::break_unless: return check_scalars(operation, 0, boolean);
+      case Op::wgmma: return check_scalars(operation, 2, i64);
+      case Op::prefetch_tensor_map:
+      case Op::acquire_tensor_map: return check_scalars(operation, 0, i64);
+      case Op::edit_tensor_map: return check_scalars(operation, 3, i32);
       case Op::tma_load:
-      case Op::tma_store: return check_scalars(operation, 1, i32);
-      case Op::broadcast:
-      case Op::slice:
-      case Op::convert_layout:
-      case Op::load_shared:
-        return require(function_[operands[0]].type.dtype == function_[operation.result].type.dtype, operation,
-                       "it changes the dtype");
-      case Op::store_shared:
-        return require(function_[operands[1]].shared && is_congruent(operands[0], operands[1]), operation,
-                       "the value does not match the shared tile");
-      default: return check_scalars(operation, 0, i32);
+      case Op::tma_store:
+      case Op::tma_prefetch: return check_scalars(operation, 1, i32);
+      case Op::release:
+      case Op::acquire:
+      case Op::repack:
+      case Op::volatile_ptx: return;
+      default: break;
     }
+    if (operation.op >= Op::broadcast && operation.op <= Op::fill_padding && !operands.empty()) {
+      return require(function_[operands[0]].type.dtype == function_[operation.result].type.dtype, operation,
+                     "it changes the dtype");
+    }
+    check_scalars(operation, 0, i32);
   }
 
   const Function& function_;

@@ -1,1 +1,21 @@
-smalt_component(lang SOURCES elementwise.cpp loops.cpp math.cpp mma.cpp operands.cpp references.cpp shapes.cpp trace.cpp USES ir)
+smalt_component(lang
+  SOURCES
+    access.cpp
+    barriers.cpp
+    casts.cpp
+    control.cpp
+    copies.cpp
+    elementwise.cpp
+    escape_hatches.cpp
+    math.cpp
+    mma.cpp
+    operands.cpp
+    pipelines.cpp
+    reductions.cpp
+    reference.cpp
+    roles.cpp
+    shapes.cpp
+    shared_memory.cpp
+    trace.cpp
+    views.cpp
+  USES ir)

@@ -1,4 +1,4 @@
-#include <smalt/value.h>
+#include <smalt/math.h>
 
 #include "lang/operands.h"
 #include "support/diagnostics.h"
@@ -9,28 +9,41 @@ namespace {
 using ir::Op;
 using lang::Trace;
 
-enum class Domain : uint8_t { numbers, integers, bits };
+enum class Domain : uint8_t { numbers, floats, integers, bits };
 
 Value apply(Op op, Domain domain, std::initializer_list<Operand> operands) {
   Trace& trace = Trace::at(operands.begin()->where());
   DType dtype = lang::promote(trace, operands);
-  if (domain != Domain::numbers && is_float(dtype)) {
+  if (domain >= Domain::integers && is_float(dtype)) {
     trace.fail(ErrorCode::dtype_mismatch, fmt::format("{} takes integers, not {}", info(op).name, dtype),
                "use cast(..., i32)");
   }
-  if (dtype == boolean && domain != Domain::bits) dtype = i32;
-  if (op == Op::fma && !is_float(dtype)) dtype = f32;
+  const bool is_logic = dtype == boolean && domain == Domain::bits;
+  if (!is_logic) dtype = domain == Domain::floats && !is_float(dtype) ? f32 : lang::arithmetic_dtype(dtype);
 
-  // 16-bit floats compute in f32 and round once, which for one operation gives the exactly rounded result.
-  const DType working = is_float(dtype) ? f32 : dtype;
+  // Narrow floats compute in f32 and round once, which for one operation gives the exactly rounded result.
+  const DType working = is_logic ? boolean : lang::working_dtype(dtype);
   std::vector<ir::ValueId> inputs;
   for (const Operand& operand : operands) inputs.push_back(lang::convert(trace, operand, working));
   if ((op == Op::divide || op == Op::remainder) && !is_float(dtype) &&
       trace.function()[inputs[1]].constant == 0) {
-    trace.fail(ErrorCode::invalid_argument, "an integer is divided by zero");
+    trace.fail(ErrorCode::invalid_argument, "an integer is divided by zero",
+               "divide by a number that is not zero");
   }
   const ir::ValueId result = lang::elementwise(trace, op, std::move(inputs));
   return trace.wrap(is_comparison(op) ? result : trace.builder().cast(result, dtype));
+}
+
+/// `op` on each 32-bit word of an integer, lowest first, with zeros above a narrower one.
+std::vector<Value> on_words(Op op, const Operand& x) {
+  const DType dtype = lang::dtype_of(Trace::current(), x);
+  const Value bits = bit_size(dtype) == 64 || is_float(dtype)
+                         ? detail::value_of(x)
+                         : cast(x, u32) & ((int64_t{1} << bit_size(dtype)) - 1);
+  std::vector<Value> counts;
+  for (int shift = 0; shift < bit_size(dtype); shift += 32)
+    counts.push_back(cast(apply(op, Domain::integers, {cast(bits >> shift, u32)}), i32));
+  return counts;
 }
 
 }  // namespace
@@ -73,8 +86,62 @@ Value& operator/=(Value& left, Operand right) { return left = Operand(left, righ
 
 Value minimum(Operand left, Operand right) { return apply(Op::minimum, Domain::numbers, {left, right}); }
 Value maximum(Operand left, Operand right) { return apply(Op::maximum, Domain::numbers, {left, right}); }
-Value fma(Operand a, Operand b, Operand c) { return apply(Op::fma, Domain::numbers, {a, b, c}); }
+Value fma(Operand a, Operand b, Operand c) { return apply(Op::fma, Domain::floats, {a, b, c}); }
 Value abs(Operand x) { return apply(Op::abs, Domain::numbers, {x}); }
+
+Value copysign(Operand magnitude, Operand sign) {
+  return apply(Op::copysign, Domain::floats, {sign, magnitude});
+}
+Value clamp(Operand x, Operand lowest, Operand highest) {
+  return minimum({maximum(x, lowest), x.where()}, highest);
+}
+
+Value sign(Operand x) {
+  const Trace::PinnedLocation pinned(Trace::at(x.where()));
+  const Value value = detail::value_of(x);
+  return select(value != value, value, cast((value > 0) - (value < 0), value.dtype()));
+}
+
+Value floor_divide(Operand left, Operand right) {
+  const Trace::PinnedLocation pinned(Trace::at(left.where()));
+  const Value quotient = left / right;
+  if (is_float(quotient.dtype())) return floor(quotient);
+  return quotient - ((left % right != 0) & ((left < 0) ^ (right < 0)));
+}
+
+Value modulo(Operand left, Operand right) {
+  const Trace::PinnedLocation pinned(Trace::at(left.where()));
+  return left - floor_divide(left, right) * right;
+}
+
+Value power(Operand x, int exponent) {
+  Trace& trace = Trace::at(x.where());
+  const Trace::PinnedLocation pinned(trace);
+  const DType dtype = lang::arithmetic_dtype(lang::dtype_of(trace, x));
+  Value square = cast(x, lang::working_dtype(dtype));
+  Value result = full(square.shape(), 1, square.dtype());
+  for (int64_t rest = std::abs(
+           lang::in_range(trace, exponent, is_float(dtype) ? INT32_MIN : 0, INT32_MAX, "the exponent"));
+       rest > 0; rest /= 2) {
+    if (rest % 2 == 1) result *= square;
+    square *= square;
+  }
+  return cast(exponent < 0 ? 1 / result : result, dtype);
+}
+
+Value leading_zeros(Operand x) {
+  Trace& trace = Trace::at(x.where());
+  const Trace::PinnedLocation pinned(trace);
+  const std::vector<Value> counts = on_words(Op::leading_zeros, x);
+  if (counts.size() == 2) return select(counts[1] == 32, 32 + counts[0], counts[1]);
+  return counts[0] - (32 - bit_size(lang::dtype_of(trace, x)));
+}
+
+Value count_ones(Operand x) {
+  const Trace::PinnedLocation pinned(Trace::at(x.where()));
+  const std::vector<Value> counts = on_words(Op::count_ones, x);
+  return counts.size() == 2 ? counts[0] + counts[1] : counts[0];
+}
 
 Value select(Operand condition, Operand if_true, Operand if_false) {
   Trace& trace = Trace::at(condition.where());
@@ -88,13 +155,5 @@ Value select(Operand condition, Operand if_true, Operand if_false) {
                         {lang::convert(trace, condition, boolean), lang::convert(trace, if_true, dtype),
                          lang::convert(trace, if_false, dtype)}));
 }
-
-Value cast(Operand x, DType dtype) {
-  Trace& trace = Trace::at(x.where());
-  lang::check_dtype(trace, dtype);
-  return trace.wrap(lang::convert(trace, x, dtype));
-}
-
-Value detail::value_of(Operand x) { return cast(x, lang::dtype_of(Trace::at(x.where()), x)); }
 
 }  // namespace smalt

@@ -46,12 +46,66 @@ Value gelu_f32(const Value& x) {
   return fma(-t, primitive(Op::exp2, log2_tail), maximum(x, 0.0));
 }
 
+Value erf_f32(const Value& x) {
+  // The Taylor series, then Abramowitz and Stegun's 7.1.26, whose absolute error is 1.5e-7.
+  const Value square = x * x;
+  const Value small = x * std::numbers::inv_sqrtpi * 2.0 *
+                      polynomial(square, {-1.0 / 1320, 1.0 / 216, -1.0 / 42, 1.0 / 10, -1.0 / 3, 1.0});
+  const Value t = primitive(Op::reciprocal, fma(abs(x), 0.3275911, 1.0));
+  const Value tail =
+      t * polynomial(t, {1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592}) * exp(-square);
+  return select(square < 0.25, small, copysign(1.0 - tail, x));
+}
+
+/// The angle from -pi to pi, where the card's sine is accurate. 2 pi is split so that each product is exact
+/// enough.
+Value reduce_angle(const Value& x) {
+  constexpr double kTurn = 2 * std::numbers::pi;
+  constexpr auto kHigh = static_cast<float>(kTurn);
+  const Value turns = primitive(Op::round, x * (1 / kTurn));
+  return fma(turns, kHigh - kTurn, fma(turns, -kHigh, x));
+}
+
+Value atan2_f32(const Value& y, const Value& x) {
+  using std::numbers::pi;
+  const Value low = minimum(abs(x), abs(y));
+  const Value high = maximum(abs(x), abs(y));
+  const Value ratio = select(low == high, select(high == 0, 0.0, 1.0), low / high);
+  // Above tan(pi / 8), turning back by pi / 4 keeps the Taylor series short.
+  const Value is_turned = ratio > std::numbers::sqrt2 - 1;
+  const Value t = select(is_turned, (ratio - 1) / (ratio + 1), ratio);
+  Value angle =
+      fma(t, polynomial(t * t, {-1.0 / 15, 1.0 / 13, -1.0 / 11, 1.0 / 9, -1.0 / 7, 1.0 / 5, -1.0 / 3, 1.0}),
+          select(is_turned, pi / 4, 0.0));
+  angle = select(abs(y) > abs(x), pi / 2 - angle, angle);
+  return copysign(select(copysign(1.0, x) < 0, pi - angle, angle), y);
+}
+
+/// The dtype of a function of `dtype`.
+DType result_dtype(const Trace& trace, DType dtype, bool takes_f64) {
+  if (dtype == f64 && !takes_f64)
+    trace.fail(ErrorCode::dtype_mismatch, "this function is computed in f32, so it does not take f64",
+               "use cast(x, f32)");
+  return is_float(dtype) ? lang::arithmetic_dtype(dtype) : f32;
+}
+
 /// Applies `function` in f32, on the caller's line.
 Value in_f32(const Operand& x, Value (*function)(const Value&)) {
   Trace& trace = Trace::at(x.where());
   const Trace::PinnedLocation pinned(trace);
-  const DType dtype = lang::dtype_of(trace, x);
-  return cast(function(cast(x, f32)), is_float(dtype) ? dtype : f32);
+  return cast(function(cast(x, f32)), result_dtype(trace, lang::dtype_of(trace, x), false));
+}
+
+/// One instruction, in f32 or f64.
+Value in_any_float(const Operand& x, Op op) {
+  Trace& trace = Trace::at(x.where());
+  const Trace::PinnedLocation pinned(trace);
+  const DType dtype = result_dtype(trace, lang::dtype_of(trace, x), true);
+  return cast(primitive(op, cast(x, lang::working_dtype(dtype))), dtype);
+}
+
+Value rounded(const Operand& x, Op op) {
+  return is_float(lang::dtype_of(Trace::at(x.where()), x)) ? in_any_float(x, op) : detail::value_of(x);
 }
 
 }  // namespace
@@ -72,14 +126,31 @@ Value log2(Operand x) {
   return in_f32(x, [](const Value& v) { return primitive(Op::log2, v); });
 }
 
-Value sqrt(Operand x) {
-  return in_f32(x, [](const Value& v) { return primitive(Op::sqrt, v); });
+Value sin(Operand x) {
+  return in_f32(x, [](const Value& v) { return primitive(Op::sin, reduce_angle(v)); });
+}
+
+Value cos(Operand x) {
+  return in_f32(x, [](const Value& v) { return primitive(Op::cos, reduce_angle(v)); });
+}
+
+Value atan2(Operand y, Operand x) {
+  Trace& trace = Trace::at(y.where());
+  const Trace::PinnedLocation pinned(trace);
+  return cast(atan2_f32(cast(y, f32), cast(x, f32)),
+              result_dtype(trace, lang::promote(trace, {y, x}), false));
 }
 
 Value silu(Operand x) {
   return in_f32(x, [](const Value& v) { return v * sigmoid_f32(v); });
 }
 
+Value sqrt(Operand x) { return in_any_float(x, Op::sqrt); }
+Value rsqrt(Operand x) { return in_any_float(x, Op::rsqrt); }
+Value round(Operand x) { return rounded(x, Op::round); }
+Value floor(Operand x) { return rounded(x, Op::floor); }
+Value ceil(Operand x) { return rounded(x, Op::ceil); }
+Value erf(Operand x) { return in_f32(x, erf_f32); }
 Value tanh(Operand x) { return in_f32(x, tanh_f32); }
 Value sigmoid(Operand x) { return in_f32(x, sigmoid_f32); }
 Value gelu(Operand x) { return in_f32(x, gelu_f32); }

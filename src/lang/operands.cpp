@@ -1,7 +1,12 @@
 #include "lang/operands.h"
 
-#include <algorithm>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/arithmetic.h"
 #include "support/diagnostics.h"
 #include "support/tensor_map.h"
 
@@ -11,10 +16,20 @@ namespace {
 constexpr int64_t kMaxTileElements = 1 << 20;
 
 DType wider(DType first, DType second) {
-  if (first == second) return first;
-  if (is_float(first) && is_float(second)) return f32;
+  if (first == second || second == boolean) return first;
+  if (first == boolean) return second;
+  if (is_float(first) && is_float(second)) return first == f64 || second == f64 ? f64 : f32;
   if (is_float(first) || is_float(second)) return is_float(first) ? first : second;
-  return byte_size(first) > byte_size(second) ? first : second;
+  if (bit_size(first) < bit_size(second) || (bit_size(first) == bit_size(second) && !is_unsigned(first)))
+    std::swap(first, second);
+  if (!is_unsigned(first) || is_unsigned(second)) return first;
+  return bit_size(first) < 32 ? i32 : i64;  // Holds both the unsigned one and the signed one.
+}
+
+template <typename N>
+bool fits(N number, DType dtype) {
+  const long double limit = std::ldexp(1.0L, bit_size(dtype) - (is_unsigned(dtype) ? 0 : 1));
+  return number >= (is_unsigned(dtype) ? 0 : -limit) && number < limit;
 }
 
 bool is_value(const Operand& operand) { return std::holds_alternative<const Value*>(operand.content()); }
@@ -24,11 +39,12 @@ ir::ValueId constant(Trace& trace, N number, DType dtype) {
   ir::Builder builder = trace.builder();
   if (is_float(dtype)) return builder.floating(static_cast<double>(number), dtype);
   if (dtype == boolean) return builder.integer(number != 0 ? 1 : 0, boolean);
-  const long double limit = dtype == i32 ? 0x1p31L : 0x1p63L;
-  if (!(number >= -limit && number < limit)) {
-    trace.fail(ErrorCode::dtype_mismatch, fmt::format("the number {} does not fit an {}", number, dtype));
+  if (!fits(number, dtype)) {
+    trace.fail(ErrorCode::dtype_mismatch, fmt::format("the number {} does not fit {}", number, dtype),
+               "use a wider dtype");
   }
-  return builder.integer(static_cast<int64_t>(number), dtype);
+  return builder.integer(
+      number < 0 ? static_cast<int64_t>(number) : static_cast<int64_t>(static_cast<uint64_t>(number)), dtype);
 }
 
 }  // namespace
@@ -43,12 +59,31 @@ DType dtype_of(Trace& trace, const Operand& operand) {
 
 DType promote(Trace& trace, std::initializer_list<Operand> operands) {
   DType values = boolean;
-  DType numbers = boolean;
   for (const Operand& operand : operands) {
-    DType& group = is_value(operand) ? values : numbers;
-    group = wider(group, dtype_of(trace, operand));
+    if (is_value(operand)) values = wider(values, dtype_of(trace, operand));
   }
-  return is_float(values) ? values : wider(values, numbers);
+  DType all = values;
+  for (const Operand& operand : operands) {
+    const auto* integer = std::get_if<int64_t>(&operand.content());
+    const bool adapts =
+        is_float(values) || (integer != nullptr && values != boolean && fits(*integer, values));
+    if (!adapts) all = wider(all, dtype_of(trace, operand));
+  }
+  return all;
+}
+
+DType arithmetic_dtype(DType dtype) {
+  if (dtype == boolean) return i32;
+  return dtype == tf32 || dtype == e4m3 || dtype == e5m2 ? f32 : dtype;
+}
+
+DType working_dtype(DType dtype) {
+  if (is_float(dtype)) return dtype == f64 ? f64 : f32;
+  return bit_size(dtype) < 32 ? i32 : dtype;
+}
+
+ir::ValueId value_of(Trace& trace, const Operand& operand) {
+  return convert(trace, operand, dtype_of(trace, operand));
 }
 
 ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype) {
@@ -57,11 +92,14 @@ ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype) {
   if (const auto* integer = std::get_if<int64_t>(&content)) return constant(trace, *integer, dtype);
   if (const auto* real = std::get_if<double>(&content)) return constant(trace, *real, dtype);
   const ir::ValueId value = trace.use(*std::get<const Value*>(content));
+  if ((dtype == e4m3 || dtype == e5m2) && trace.type(value).dtype != dtype) {
+    require_feature(trace, &TargetLimits::has_fp8, "rounding to an 8-bit float", "use f16 or bf16");
+  }
   return trace.builder().cast(value, dtype);
 }
 
 ir::ValueId index_of(Trace& trace, const Operand& operand, std::string_view what) {
-  const ir::ValueId value = convert(trace, operand, dtype_of(trace, operand));
+  const ir::ValueId value = value_of(trace, operand);
   if (const ir::Type type = trace.type(value); type != ir::Type{i32}) {
     trace.fail(type.is_scalar() ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
                fmt::format("{} must be a scalar i32, not {} {}", what, shape_text(type.shape), type.dtype),
@@ -86,10 +124,10 @@ ir::ValueId broadcast_to(Trace& trace, ir::ValueId value, const Shape& shape, st
     }
     if (type.shape[axis] == shape[added + axis]) sources[added + axis] = axis;
   }
-  return trace.builder().value(ir::Op::broadcast, {type.dtype, shape}, {value}, sources);
+  return trace.builder().broadcast(value, shape, sources);
 }
 
-void broadcast_together(Trace& trace, std::vector<ir::ValueId>& values) {
+Shape broadcast_together(Trace& trace, std::vector<ir::ValueId>& values) {
   Shape common;
   for (ir::ValueId value : values) {
     const Shape shape = trace.type(value).shape;
@@ -102,6 +140,7 @@ void broadcast_together(Trace& trace, std::vector<ir::ValueId>& values) {
     if (!trace.type(value).is_scalar())
       value = broadcast_to(trace, value, common, "the other operand's shape");
   }
+  return common;
 }
 
 ir::ValueId elementwise(Trace& trace, ir::Op op, std::vector<ir::ValueId> operands) {
@@ -125,18 +164,67 @@ void check_tile_shape(const Trace& trace, const Shape& shape) {
   }
 }
 
-void check_axis(const Trace& trace, int axis, size_t rank) {
-  if (axis >= 0 && axis < rank) return;
-  trace.fail(ErrorCode::shape_mismatch, fmt::format("there is no axis {} among {} axes", axis, rank),
-             "axes count from 0");
+void check_dtype(const Trace& trace, DType dtype) {
+  if (dtype <= e5m2) return;
+  trace.fail(ErrorCode::dtype_mismatch, fmt::format("kernels do not compute in {}", dtype), "move it as u8");
 }
 
-void check_dtype(const Trace& trace, DType dtype) {
-  for (DType known : {boolean, i32, i64, f16, bf16, f32}) {
-    if (dtype == known) return;
+void require_feature(const Trace& trace, bool (TargetLimits::*has_feature)() const, std::string_view what,
+                     std::string fix) {
+  const ir::Function& function = trace.function();
+  if ((function.limits().*has_feature)()) return;
+  trace.fail(ErrorCode::unsupported_target,
+             fmt::format("{} is on {}, not on {}", what, targets_with(has_feature), name_of(function.target)),
+             std::move(fix));
+}
+
+int64_t in_range(const Trace& trace, int64_t number, int64_t lowest, int64_t highest, std::string_view what) {
+  if (number >= lowest && number <= highest) return number;
+  trace.fail(ErrorCode::invalid_argument,
+             fmt::format("{} is {}, but must be {} to {}", what, number, lowest, highest),
+             lowest <= highest
+                 ? fmt::format("the nearest that works is {}", std::clamp(number, lowest, highest))
+                 : "");
+}
+
+int axis_of(const Trace& trace, int axis, size_t rank) {
+  const auto count = static_cast<int>(rank);
+  if (axis >= -count && axis < count) return axis < 0 ? axis + count : axis;
+  trace.fail(
+      ErrorCode::shape_mismatch, fmt::format("there is no axis {} among {} axes", axis, rank),
+      rank == 0 ? "use a tile" : fmt::format("axes count from 0 to {}, or from {} to -1", count - 1, -count));
+}
+
+std::vector<int> permutation_of(const Trace& trace, std::vector<int> order, size_t rank) {
+  std::vector<int> unchanged(rank);
+  std::iota(unchanged.begin(), unchanged.end(), 0);
+  if (order.empty()) {
+    std::swap(unchanged[axis_of(trace, -2, rank)], unchanged[rank - 1]);
+    return unchanged;
   }
-  trace.fail(ErrorCode::dtype_mismatch, fmt::format("kernels do not compute in {}", dtype),
-             "choose from: boolean, i32, i64, f16, bf16, f32");
+  for (int& axis : order) axis = axis_of(trace, axis, rank);
+  if (!std::ranges::is_permutation(order, unchanged)) {
+    trace.fail(ErrorCode::shape_mismatch,
+               fmt::format("the order {} does not name each of {} axes once", order, rank),
+               fmt::format("rearrange {}", unchanged));
+  }
+  return order;
+}
+
+Shape reshaped_shape(const Trace& trace, const Shape& before, Shape after) {
+  const Shape asked = after;
+  const auto open = std::ranges::find(after, -1);
+  if (open != after.end()) *open = 1;
+  if (!after.empty()) check_tile_shape(trace, after);
+  const int64_t count = element_count(before);
+  if (open != after.end()) *open = count / element_count(after);
+  if (element_count(after) != count) {
+    trace.fail(
+        ErrorCode::shape_mismatch,
+        fmt::format("{} has {} elements, which do not fill {}", shape_text(before), count, shape_text(asked)),
+        fmt::format("choose extents whose product is {}", count));
+  }
+  return after;
 }
 
 }  // namespace smalt::lang

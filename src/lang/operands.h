@@ -14,6 +14,12 @@ DType dtype_of(Trace& trace, const Operand& operand);
 /// The dtype in which operands meet.
 DType promote(Trace& trace, std::initializer_list<Operand> operands);
 
+/// The dtype of the result of arithmetic on `dtype`, and the one in which that is computed.
+DType arithmetic_dtype(DType dtype);
+DType working_dtype(DType dtype);
+
+/// The operand as an IR value of its own dtype.
+ir::ValueId value_of(Trace& trace, const Operand& operand);
 /// The operand as an IR value of `dtype`.
 ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype);
 
@@ -23,18 +29,27 @@ ir::ValueId index_of(Trace& trace, const Operand& operand, std::string_view what
 /// `value` repeated to `shape`. `what` names the shape's owner in the error.
 ir::ValueId broadcast_to(Trace& trace, ir::ValueId value, const Shape& shape, std::string_view what);
 
-/// Broadcasts the tiles among `values` to one shape; scalars stay scalars.
-void broadcast_together(Trace& trace, std::vector<ir::ValueId>& values);
+/// Broadcasts the tiles among `values` to one shape, and returns it; scalars stay scalars.
+Shape broadcast_together(Trace& trace, std::vector<ir::ValueId>& values);
 
 /// Records an operation on operands that are already of one dtype.
 ir::ValueId elementwise(Trace& trace, ir::Op op, std::vector<ir::ValueId> operands);
 
-/// Rejects a tile, and a tensor of another rank than `rank`.
-Reference use_tensor(Trace& trace, const Ref& ref, size_t rank);
+/// The tile of `size` at `index` along one axis of a view. With `may_pass_end`, it is masked even if wholly
+/// outside.
+Ref step_along(const Ref& matrix, int axis, const Value& index, int64_t size, bool may_pass_end);
 
 void check_tile_shape(const Trace& trace, const Shape& shape);
-void check_axis(const Trace& trace, int axis, size_t rank);
 /// Rejects the dtypes that kernels do not compute in.
 void check_dtype(const Trace& trace, DType dtype);
+/// Rejects `what` on a target without the feature.
+void require_feature(const Trace& trace, bool (TargetLimits::*has_feature)() const, std::string_view what,
+                     std::string fix);
+
+// Each returns its argument in the form that the IR takes, or rejects it.
+int64_t in_range(const Trace& trace, int64_t number, int64_t lowest, int64_t highest, std::string_view what);
+int axis_of(const Trace& trace, int axis, size_t rank);
+std::vector<int> permutation_of(const Trace& trace, std::vector<int> order, size_t rank);
+Shape reshaped_shape(const Trace& trace, const Shape& before, Shape after);
 
 }  // namespace smalt::lang

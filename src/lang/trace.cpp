@@ -22,9 +22,9 @@ uint64_t next_serial() {
 
 }  // namespace
 
-Trace::Trace(ir::Function& function, Describer describe)
+Trace::Trace(ir::Function& function, Caller caller)
     : function_(function),
-      describe_(std::move(describe)),
+      caller_(std::move(caller)),
       serial_(next_serial()),
       outer_(std::exchange(current_trace, this)),
       where_(function.where) {
@@ -59,6 +59,37 @@ Value Trace::scalar_argument(int index) {
 void Trace::finish() {
   if (!is_outermost()) fail_unclosed();
   function_.body = std::move(open_.front().operation.body);
+  check_placement();
+}
+
+void Trace::check_placement() const {
+  const auto is_tile_work = [&](const ir::Operation& operation) {
+    return operation.result != ir::kNoValue && function_[operation.result].type.is_tile();
+  };
+  const bool has_roles = contains(function_.body, ir::Op::role);
+  bool is_after_roles = false;
+  for (const ir::Operation& operation : function_.body) {
+    const ir::OpKind kind = info(operation.op).kind;
+    const bool is_work = is_tile_work(operation) || kind == ir::OpKind::control ||
+                         operation.op == ir::Op::acquire ||
+                         (kind == ir::OpKind::effect && operation.op != ir::Op::wait_for_prior_kernel);
+    if (has_roles && operation.op != ir::Op::role &&
+        (is_work || (is_after_roles && kind == ir::OpKind::assignment))) {
+      smalt::fail(ErrorCode::misplaced_operation, operation.where,
+                  "outside its roles, a kernel that has some only declares buffers, barriers and scalars",
+                  "move this into a role");
+    }
+    is_after_roles |= operation.op == ir::Op::role;
+  }
+  walk(function_.body, [&](const ir::Operation& scope) {
+    if (scope.op != ir::Op::one_thread) return;
+    walk(scope.body, [&](const ir::Operation& operation) {
+      if (!is_tile_work(operation)) return;
+      smalt::fail(ErrorCode::misplaced_operation, operation.where,
+                  "a tile belongs to all threads of a role, so one thread cannot compute it",
+                  "move this out of one_thread()");
+    });
+  });
 }
 
 ir::Builder Trace::builder() {
@@ -73,7 +104,8 @@ ir::Builder Trace::builder() {
 
 void Trace::open_scope(ir::Operation operation) {
   if (open_.size() > kMaxNesting) {
-    fail(ErrorCode::limit_exceeded, fmt::format("loops nest deeper than {} levels", kMaxNesting));
+    fail(ErrorCode::limit_exceeded, fmt::format("loops and branches nest deeper than {} levels", kMaxNesting),
+         "merge some of them");
   }
   const auto scope = static_cast<int>(scopes_.size());
   scopes_.push_back({current_scope(), static_cast<int>(open_.size()), where_});
@@ -87,6 +119,28 @@ void Trace::close_scope(int scope) {
   ir::Operation operation = std::move(open_.back().operation);
   open_.pop_back();
   builder().append(std::move(operation));
+}
+
+void Trace::in_scope(ir::Operation operation, const std::function<void()>& fill) {
+  open_scope(std::move(operation));
+  const int scope = current_scope();
+  if (fill) fill();
+  close_scope(scope);
+}
+
+void Trace::check_all_threads(std::string_view what) const {
+  if (is_inside(ir::Op::one_thread)) {
+    fail(ErrorCode::misplaced_operation, fmt::format("{} needs all threads of the role", what),
+         "move it out of one_thread()");
+  }
+}
+
+void Trace::check_scalar_effect(std::string_view what) const {
+  if (warps_may_differ && !is_inside(ir::Op::one_thread)) {
+    fail(ErrorCode::misplaced_operation,
+         fmt::format("in a kernel that uses warp_index(), {} must say which threads do it", what),
+         "put it within one_thread() or one_lane_per_warp()");
+  }
 }
 
 void Trace::fail_unclosed() const {
@@ -115,17 +169,30 @@ void Trace::check_usable(uint64_t trace, ir::ValueId id, std::string_view what) 
   }
   if (id != ir::kNoValue && !is_open(scope_of(id))) {
     fail(ErrorCode::escaped_value,
-         fmt::format("this {} was made inside the loop at {}, which has ended", what,
+         fmt::format("this {} was made inside the loop or branch at {}, which has ended", what,
                      to_string(scopes_[scope_of(id)].where)),
-         "give a Value its first contents before the loop, and assign to it inside");
+         "give a Value its first contents before that, and assign to it inside");
   }
 }
 
 void Trace::check_changeable(ir::ValueId cell, std::string_view what) const {
-  if (is_inside(ir::Op::tiles) && scope_of(cell) == 0) {
-    fail(ErrorCode::misplaced_operation,
-         fmt::format("this {} was declared outside tiles(), whose iterations run on different blocks", what),
-         "declare it inside the loop, or use range() for iterations that run in order");
+  // An author who declares barriers carries their phases from tile to tile.
+  const bool tracks_phases = !function_.setup.empty() && type(cell).is_scalar();
+  for (size_t depth = scopes_[scope_of(cell)].depth + 1; depth < open_.size(); ++depth) {
+    const ir::Op op = open_[depth].operation.op;
+    if (op == ir::Op::tiles && !tracks_phases) {
+      fail(
+          ErrorCode::misplaced_operation,
+          fmt::format("this {} was declared outside tiles(), whose iterations run on different blocks", what),
+          "declare it inside the loop, or use range() for iterations that run in order");
+    }
+    if (op == ir::Op::one_thread || op == ir::Op::role) {
+      fail(ErrorCode::misplaced_operation,
+           fmt::format(
+               "this {} was declared outside the threads that change it, so the others would not see that",
+               what),
+           "declare it inside, or pass it on through shared memory");
+    }
   }
 }
 
@@ -223,8 +290,7 @@ void Trace::assign(Value& target, const Value& source) {
 // References.
 
 Ref Trace::wrap(Reference reference) {
-  for (ir::ValueId id : reference.origin) wrap(id);
-  if (reference.in_shared != ir::kNoValue) wrap(reference.in_shared);
+  for (ir::ValueId id : reference.values()) wrap(id);
   references_.push_back(std::move(reference));
   return {serial_, static_cast<int32_t>(references_.size()) - 1};
 }
@@ -232,9 +298,45 @@ Ref Trace::wrap(Reference reference) {
 Reference Trace::use(const Ref& ref) const {
   check_usable(ref.trace_, ir::kNoValue, "Ref");
   const Reference& reference = references_[ref.id_];
-  check_usable(serial_, reference.in_shared, "Ref");
-  for (ir::ValueId id : reference.origin) check_usable(serial_, id, "Ref");
+  for (ir::ValueId id : reference.values()) check_usable(serial_, id, "Ref");
   return reference;
+}
+
+ir::ValueId Trace::use(const Accumulator& accumulator) const {
+  check_usable(accumulator.trace_, accumulator.cell_, "Accumulator");
+  return accumulator.cell_;
+}
+
+void Trace::note_load(const Reference& reference) {
+  if (reference.root().is_shared()) return;
+  ir::TensorUse& use = function_.launch.uses[reference.root().form.argument];
+  use.is_loaded = true;
+  if (!use.is_stored) use.where = where_;
+}
+
+void Trace::note_store(const Reference& reference) {
+  const Reference& root = reference.root();
+  if (root.fetched_from >= 0) {
+    fail(ErrorCode::misplaced_operation, "a tile that a pipeline yields cannot be stored to",
+         "store to an output tensor, or to a buffer from shared()");
+  }
+  if (root.is_shared()) {
+    function_.has_authors_stores = true;
+    return;
+  }
+  function_.launch.uses[root.form.argument].is_stored = true;
+  function_.launch.uses[root.form.argument].where = where_;
+}
+
+int64_t Trace::fix_extent(int argument, int axis) {
+  const std::optional<int64_t> extent = caller_.extent(argument, axis);
+  if (!extent) {
+    fail(ErrorCode::invalid_argument,
+         fmt::format("the kernel fixes extent {} of {}, but it is being compiled with no tensors", axis,
+                     describe(argument)),
+         "give compile() the shapes, or the tensors");
+  }
+  return function_.launch.fixed_extents[{argument, axis}] = *extent;
 }
 
 void Trace::require_same_extent(ir::ValueId index, const ir::TiledAxis& indexed) {

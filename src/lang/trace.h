@@ -7,26 +7,23 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/builder.h"
+#include "lang/reference.h"
 
 namespace smalt::lang {
-
-/// What a `Ref` stands for.
-struct Reference {
-  int argument = 0;
-  Shape shape;                           ///< Empty for the whole tensor.
-  std::vector<ir::ValueId> origin;       ///< Of a tile in global memory.
-  ir::ValueId in_shared = ir::kNoValue;  ///< Of a tile that a pipeline fetched.
-};
 
 /// Records one run of a kernel function as IR. It is the calling thread's current trace while it lives.
 class Trace {
  public:
-  /// Gives an argument's name and sizes for a message, with its address and strides if asked.
-  using Describer = std::function<std::string(int argument, bool with_strides)>;
+  /// What the call being traced can say of its arguments.
+  struct Caller {
+    /// An argument's name and sizes for a message, with its address and strides if asked.
+    std::function<std::string(int argument, bool with_strides)> describe;
+    /// Empty when compiling with no tensors at hand.
+    std::function<std::optional<int64_t>(int argument, int axis)> extent;
+  };
 
   /// `function` comes with its name, target and signature.
-  Trace(ir::Function& function, Describer describe);
+  Trace(ir::Function& function, Caller caller);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   ~Trace();
@@ -50,16 +47,16 @@ class Trace {
     Trace& trace_;
   };
 
-  Ref tensor_argument(int index) { return wrap(Reference{index}); }
+  Ref tensor_argument(int index) { return wrap(Reference::of_tensor(*this, index)); }
   Value scalar_argument(int index);
   /// Ends the trace, after the kernel function has returned.
   void finish();
 
-  ir::Function& function() { return function_; }
+  ir::Function& function() const { return function_; }
   uint64_t serial() const { return serial_; }
   SourceLocation where() const { return where_; }
   std::string describe(int argument, bool with_strides = false) const {
-    return describe_(argument, with_strides);
+    return caller_.describe(argument, with_strides);
   }
   [[noreturn]] void fail(ErrorCode code, std::string message, std::string fix = {}) const;
 
@@ -78,12 +75,25 @@ class Trace {
 
   Ref wrap(Reference reference);
   Reference use(const Ref& ref) const;
+  /// The accumulator's cell.
+  ir::ValueId use(const Accumulator& accumulator) const;
+  void note_load(const Reference& reference);
+  void note_store(const Reference& reference);
+  /// Specialises the kernel on an extent of this call, and returns it.
+  int64_t fix_extent(int argument, int axis);
 
   /// Rejects a handle from another trace, or a value whose scope has ended. `what` names it.
   void check_usable(uint64_t trace, ir::ValueId id, std::string_view what) const;
   /// Rejects changing `cell` when that would pass data from one tile of `tiles` to another.
   void check_changeable(ir::ValueId cell, std::string_view what) const;
 
+  /// Rejects `what` within `one_thread`.
+  void check_all_threads(std::string_view what) const;
+  /// Rejects `what`, which the role's first thread does for all, if that thread might not get here.
+  void check_scalar_effect(std::string_view what) const;
+
+  /// Records what `fill` does as the body of `operation`.
+  void in_scope(ir::Operation operation, const std::function<void()>& fill);
   /// Starts recording into the body of `operation`. Its result, if any, belongs to the new scope.
   void open_scope(ir::Operation operation);
   void close_scope(int scope);
@@ -96,6 +106,9 @@ class Trace {
   void set_walked_axis(ir::ValueId index, const ir::TiledAxis& axis) { walked_axes_[index] = axis; }
   /// If `index` counts the tiles of some axis, makes every launch check that `indexed` agrees with it.
   void require_same_extent(ir::ValueId index, const ir::TiledAxis& indexed);
+
+  bool is_taking_turn = false;
+  bool warps_may_differ = false;  ///< Whether the author has asked for the warp's index.
 
  private:
   struct OpenScope {
@@ -115,9 +128,10 @@ class Trace {
   bool is_usable(const Value& value) const;
   ir::ValueId cell_of(const Value& value);
   [[noreturn]] void fail_unclosed() const;
+  void check_placement() const;
 
   ir::Function& function_;
-  Describer describe_;
+  Caller caller_;
   uint64_t serial_;
   Trace* outer_;
   SourceLocation where_;

@@ -1,32 +1,38 @@
 #pragma once
 
-#include <optional>
+#include <smalt/layout.h>
 
-#include "layout/layout.h"
+#include <optional>
 
 namespace smalt::layout {
 
 inline constexpr int kWgmmaRows = 64;
 inline constexpr int kRowsPerWarp = 16;
 inline constexpr int kMaxWgmmaColumns = 256;
-/// The bytes of K that one wgmma consumes.
-inline constexpr int kWgmmaDepthBytes = 32;
+/// The bits of K that one tensor-core instruction consumes.
+inline constexpr int kMmaDepthBits = 256;
 
-/// The accumulator of wgmma, with the rows dealt to `warps` warps 16 at a time.
-Layout accumulator_layout(const Shape& shape, int warps);
+/// The layout of an operand of the product that `accumulator` receives.
+Layout mma_operand(const Layout& accumulator, const Shape& shape, int bits, bool is_left);
 
-/// A layout for coalesced access: vectors of at most `vector` elements along `contiguous_axis`, with
-/// neighbouring threads side by side.
-Layout blocked_layout(const Shape& shape, int contiguous_axis, int vector, int threads);
+/// An accumulator for `warps` warps. With `prefers_squares`, they are arranged so that together they load the
+/// fewest operand fragments; otherwise as many as possible are stacked down the rows, as wgmma and chained
+/// products need.
+Layout accumulator_for(const Shape& shape, int warps, bool prefers_squares);
 
-/// How `ldmatrix` and `stmatrix` move a tile of 16-bit elements.
+/// How `ldmatrix` and `stmatrix` move a tile.
 struct MatrixAccess {
-  int matrices = 1;  ///< 8 x 8 matrices, and so 32-bit registers, in one instruction.
+  int matrices = 1;  ///< Of 8 lines of 16 bytes, and so 32-bit registers, in one instruction.
   bool is_transposed = false;
-  Layout addresses;  ///< The position that each thread names, with one "register" for each instruction.
+  Digits instructions;  ///< Where each instruction starts.
+  Digits threads;       ///< Where, from there, the line that each thread names starts.
 };
 
-/// Empty when `layout` is not made of 8 x 8 fragments that have a side along `contiguous_axis`.
-std::optional<MatrixAccess> matrix_access(const Layout& layout, int contiguous_axis);
+/// Empty when `layout` is not made of such matrices with their lines along `contiguous_axis`.
+std::optional<MatrixAccess> matrix_access(const Layout& layout, int element_bytes, int contiguous_axis);
+
+/// The wgmma matrix descriptor of a buffer at address zero, whose K is along `depth_axis`. Adding an address
+/// divided by 16 moves it there.
+uint64_t matrix_descriptor(const SharedLayout& layout, int depth_axis);
 
 }  // namespace smalt::layout

@@ -1,16 +1,31 @@
-#include "layout/layout.h"
+#include <smalt/layout.h>
 
 #include <algorithm>
 
+#include "layout/algebra.h"
 #include "support/arithmetic.h"
 #include "support/diagnostics.h"
+#include "support/target_limits.h"
 
-namespace smalt::layout {
+namespace smalt {
 namespace {
 
-Digits without_trivial(Digits digits) {
-  std::erase_if(digits, [](const Digit& digit) { return digit.extent == 1; });
-  return digits;
+constexpr int64_t kMaxCount = 1 << 20;
+
+/// Drops digits of one value and merges neighbours that count on, so that equal layouts have equal digits.
+Digits normalized(const Digits& digits) {
+  Digits merged;
+  for (Digit digit : digits) {
+    if (digit.axis == Digit::kReplicated) digit.stride = 0;
+    if (digit.extent == 1) continue;
+    if (!merged.empty() && merged.back().axis == digit.axis &&
+        merged.back().extent * merged.back().stride == digit.stride) {
+      merged.back().extent *= digit.extent;
+    } else {
+      merged.push_back(digit);
+    }
+  }
+  return merged;
 }
 
 std::string digits_text(const Digits& digits) {
@@ -24,70 +39,83 @@ std::string digits_text(const Digits& digits) {
   return text;
 }
 
-}  // namespace
-
-int count_of(const Digits& digits) {
-  int count = 1;
-  for (const Digit& digit : digits) count *= digit.extent;
-  return count;
-}
-
-Shape position_of(const Digits& digits, int number, size_t rank) {
-  Shape position(rank);
-  for (const Digit& digit : digits) {
-    if (digit.axis != Digit::kReplicated) position[digit.axis] += number % digit.extent * digit.stride;
-    number /= digit.extent;
+std::optional<std::string> broken_rule(const Shape& shape, const Digits& registers, const Digits& threads) {
+  std::vector<Digits> by_axis(shape.size());
+  for (const Digits* digits : {&registers, &threads}) {
+    int64_t count = 1;
+    for (const Digit& digit : *digits) {
+      const bool is_copy = digit.axis == Digit::kReplicated && digits == &threads;
+      if (digit.extent < 1 || (count *= digit.extent) > kMaxCount)
+        return "the digits' extents must be positive, and count to at most 2^20";
+      if (is_copy || digit.extent == 1) continue;
+      if (digit.axis < 0 || digit.axis >= std::ssize(shape))
+        return fmt::format("there is no axis {}", digit.axis);
+      by_axis[digit.axis].push_back(digit);
+    }
   }
-  return position;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    std::ranges::sort(by_axis[axis], {}, &Digit::stride);
+    int64_t reach = 1;
+    for (const Digit& digit : by_axis[axis]) {
+      if (digit.stride != reach)
+        return fmt::format("along axis {}, the next stride is {} but must be {}", axis, digit.stride, reach);
+      reach *= digit.extent;
+    }
+    if (shape[axis] < 1 || reach < shape[axis] || reach > kMaxCount * kWarpSize) {
+      return fmt::format("along axis {}, the digits count to {} but the extent is {}", axis, reach,
+                         shape[axis]);
+    }
+  }
+  Digits rest = normalized(threads);
+  for (int lanes = 1; lanes < kWarpSize; lanes *= 2) {
+    if (!layout::take_digit(rest, 2))
+      return "the threads' first digits must be powers of two that make a warp of 32";
+  }
+  return std::nullopt;
 }
 
-Layout::Layout(Shape shape, Digits registers, Digits threads)
-    : shape_(std::move(shape)),
-      registers_(without_trivial(std::move(registers))),
-      threads_(without_trivial(std::move(threads))) {}
-
-int Layout::register_at(const Shape& offset) const {
-  int index = 0;
+int number_at(const Digits& digits, const Shape& position) {
+  int number = 0;
   int weight = 1;
-  for (const Digit& digit : registers_) {
-    index += offset[digit.axis] / digit.stride % digit.extent * weight;
+  for (const Digit& digit : digits) {
+    if (digit.axis != Digit::kReplicated)
+      number += static_cast<int>(position[digit.axis]) / digit.stride % digit.extent * weight;
     weight *= digit.extent;
   }
-  return index;
+  return number;
 }
+
+}  // namespace
+
+Layout::Layout(Shape shape, Digits registers, Digits threads)
+    : shape_(std::move(shape)), registers_(std::move(registers)), threads_(std::move(threads)) {
+  if (const auto rule = broken_rule(shape_, registers_, threads_)) {
+    fail(ErrorCode::invalid_layout, {},
+         fmt::format("{} is no layout of {}: {}", to_string(*this), shape_text(shape_), *rule));
+  }
+  registers_ = normalized(registers_);
+  threads_ = normalized(threads_);
+}
+
+int Layout::register_count() const { return layout::count_of(registers_); }
+int Layout::thread_count() const { return layout::count_of(threads_); }
+Shape Layout::register_position(int index) const {
+  return layout::position_of(registers_, index, shape_.size());
+}
+Shape Layout::thread_position(int thread) const {
+  return layout::position_of(threads_, thread, shape_.size());
+}
+int Layout::register_at(const Shape& position) const { return number_at(registers_, position); }
+int Layout::thread_at(const Shape& position) const { return number_at(threads_, position); }
 
 bool Layout::overhangs(int axis) const {
-  int64_t last = 0;
-  for (const Digits* digits : {&registers_, &threads_}) {
-    for (const Digit& digit : *digits) last += digit.axis == axis ? (digit.extent - 1) * digit.stride : 0;
-  }
-  return last >= shape_[axis];
-}
-
-Layout Layout::projected(const Shape& shape, const std::vector<int>& kept) const {
-  Digits registers;
-  for (const Digit& digit : registers_) {
-    if (kept[digit.axis] >= 0) registers.push_back({digit.extent, kept[digit.axis], digit.stride});
-  }
-  Digits threads;
-  for (const Digit& digit : threads_) {
-    const bool is_kept = digit.axis != Digit::kReplicated && kept[digit.axis] >= 0;
-    threads.push_back(is_kept ? Digit{digit.extent, kept[digit.axis], digit.stride} : Digit{digit.extent});
-  }
-  return {shape, std::move(registers), std::move(threads)};
-}
-
-Layout Layout::cropped(const Shape& shape) const {
-  Digits registers = registers_;
-  for (Digit& digit : registers) {
-    digit.extent = std::min<int>(digit.extent, ceil_div(shape[digit.axis], digit.stride));
-  }
-  return {shape, std::move(registers), threads_};
+  return register_position(register_count() - 1)[axis] + thread_position(thread_count() - 1)[axis] >=
+         shape_[axis];
 }
 
 int Layout::vector_width(int axis, int limit) const {
   if (registers_.empty() || registers_[0].axis != axis || registers_[0].stride != 1) return 1;
-  return power_of_two_factor(registers_[0].extent | shape_[axis], limit);
+  return static_cast<int>(power_of_two_factor(registers_[0].extent | shape_[axis], limit));
 }
 
 std::string to_string(const Layout& layout) {
@@ -95,4 +123,4 @@ std::string to_string(const Layout& layout) {
                      digits_text(layout.threads()));
 }
 
-}  // namespace smalt::layout
+}  // namespace smalt

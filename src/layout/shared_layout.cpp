@@ -1,69 +1,71 @@
-#include "layout/shared_layout.h"
+#include <smalt/layout.h>
 
 #include <algorithm>
 
 #include "support/arithmetic.h"
 #include "support/diagnostics.h"
 
-namespace smalt::layout {
+namespace smalt {
 
 SharedLayout SharedLayout::swizzled(Shape shape, int contiguous_axis, int element_bytes,
                                     int max_panel_bytes) {
-  const auto panel =
-      static_cast<int>(power_of_two_factor(shape[contiguous_axis] * element_bytes, max_panel_bytes));
-  return {std::move(shape), contiguous_axis, element_bytes, panel, panel >= 32 ? panel : 0};
+  constexpr int kTmaAlignment = 128;
+  const int rank = static_cast<int>(shape.size());
+  if (contiguous_axis < std::max(rank - 2, 0) || contiguous_axis >= rank || std::ranges::min(shape) < 1 ||
+      std::ranges::max(shape) > 1 << 20 || element_bytes < 1 || element_bytes > 8 ||
+      (max_panel_bytes & (max_panel_bytes - 1)) != 0 ||
+      (max_panel_bytes != 0 && (max_panel_bytes < 16 || max_panel_bytes > 128))) {
+    fail(ErrorCode::invalid_layout, {},
+         fmt::format("no buffer of {} has contiguous axis {}, elements of {} bytes and panels of {}",
+                     shape_text(shape), contiguous_axis, element_bytes, max_panel_bytes),
+         "make one of the last two axes contiguous, with panels of 0, 16, 32, 64 or 128 bytes");
+  }
+  const auto line_bytes = static_cast<int>(shape[contiguous_axis] * element_bytes);
+  SharedLayout layout{std::move(shape), contiguous_axis, element_bytes, line_bytes, 0, kTmaAlignment};
+  if (max_panel_bytes == 0 || line_bytes % 16 != 0 || layout.line_axis() < 0 ||
+      layout.shape[layout.line_axis()] % 8 != 0)
+    return layout;
+  layout.panel_bytes = static_cast<int>(power_of_two_factor(line_bytes, max_panel_bytes));
+  layout.swizzle_bytes = layout.panel_bytes >= 32 ? layout.panel_bytes : 0;
+  layout.alignment = 8 * layout.panel_bytes;  // The pattern repeats every eight lines.
+  return layout;
 }
 
 SharedLayout SharedLayout::row_major(Shape shape, int element_bytes) {
   const int last = static_cast<int>(shape.size()) - 1;
-  const auto line_bytes = static_cast<int>(shape[last] * element_bytes);
-  return {std::move(shape), last, element_bytes, line_bytes, 0};
+  SharedLayout layout = swizzled(std::move(shape), last, element_bytes, 0);
+  layout.alignment = 1;
+  return layout;
 }
 
-int64_t SharedLayout::bytes() const { return element_count(shape) * element_bytes; }
-int64_t SharedLayout::line_count() const { return element_count(shape) / shape[contiguous_axis]; }
+// The two axes of the matrix add up to 2 rank - 3.
+int SharedLayout::line_axis() const { return 2 * static_cast<int>(shape.size()) - 3 - contiguous_axis; }
 
-int64_t SharedLayout::line_stride(int axis) const {
-  int64_t stride = panel_bytes;
-  for (int inner = axis + 1; inner < shape.size(); ++inner)
-    stride *= inner == contiguous_axis ? 1 : shape[inner];
-  return stride;
+int64_t SharedLayout::panel_stride() const {
+  return (line_axis() < 0 ? 1 : shape[line_axis()]) * panel_bytes;
 }
 
-int SharedLayout::alignment() const {
-  constexpr int kTmaDestinationAlignment = 128;
-  return std::max(8 * swizzle_bytes, kTmaDestinationAlignment);  // The pattern repeats every eight lines.
+int64_t SharedLayout::stride(int axis) const {
+  if (axis >= 0 && axis == line_axis()) return panel_bytes;
+  int64_t bytes = round_up(shape[contiguous_axis] / panel_elements() * panel_stride(), alignment);
+  for (int inner = axis + 1; inner + 2 < std::ssize(shape); ++inner) bytes *= shape[inner];
+  return bytes;
 }
+
+int64_t SharedLayout::bytes() const { return stride(-1); }
 
 int64_t SharedLayout::offset_of(const Shape& position) const {
   const int64_t along = position[contiguous_axis];
   int64_t offset = along / panel_elements() * panel_stride() + along % panel_elements() * element_bytes;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (axis != contiguous_axis) offset += position[axis] * line_stride(axis);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (axis != contiguous_axis) offset += position[axis] * stride(axis);
   }
   return offset;
 }
 
 std::string to_string(const SharedLayout& layout) {
-  return fmt::format("contiguous({}) panel({}) swizzle({})", layout.contiguous_axis, layout.panel_bytes,
-                     layout.swizzle_bytes);
+  return fmt::format("{} contiguous({}) panel({}) swizzle({})", shape_text(layout.shape),
+                     layout.contiguous_axis, layout.panel_bytes, layout.swizzle_bytes);
 }
 
-// PTX manual, "Canonical Layouts" and "Matrix Descriptor Format".
-uint64_t matrix_descriptor(const SharedLayout& layout, int depth_axis) {
-  const uint64_t next_panel = layout.panel_stride();
-  const uint64_t next_eight_lines = 8 * layout.panel_bytes;
-  const bool is_swizzled = layout.swizzle_bytes != 0;
-  uint64_t leading = next_panel;
-  uint64_t stride = next_eight_lines;
-  if (layout.contiguous_axis == depth_axis && is_swizzled)
-    leading = 16;  // Unused, and assumed to encode as 1.
-  if (layout.contiguous_axis != depth_axis && !is_swizzled) std::swap(leading, stride);
-  const uint64_t mode = !is_swizzled                  ? 0
-                        : layout.swizzle_bytes == 128 ? 1
-                        : layout.swizzle_bytes == 64  ? 2
-                                                      : 3;
-  return leading >> 4 << 16 | stride >> 4 << 32 | mode << 62;
-}
-
-}  // namespace smalt::layout
+}  // namespace smalt

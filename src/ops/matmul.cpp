@@ -2,9 +2,8 @@
 #include <smalt/smalt.h>
 
 #include <limits>
-#include <map>
-#include <mutex>
-#include <tuple>
+
+#include "ops/common.h"
 
 namespace smalt::ops {
 namespace {
@@ -33,17 +32,6 @@ void multiply(const Ref& a, const Ref& b, const Ref& c, const Ref* bias, Activat
   }
 }
 
-Kernel cached_kernel(const MatmulConfig& config, bool has_bias, Activation activation) {
-  static std::mutex mutex;
-  static std::map<std::tuple<MatmulConfig, bool, Activation>, Kernel> kernels;
-  const std::lock_guard lock(mutex);
-  const auto key = std::tuple(config, has_bias, activation);
-  const auto found = kernels.find(key);
-  return found != kernels.end()
-             ? found->second
-             : kernels.emplace(key, matmul_kernel(config, has_bias, activation)).first->second;
-}
-
 Tensor run(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   if (a.rank() != 2 || b.rank() != 2 || a.shape()[1] != b.shape()[0]) {
     throw Error(ErrorCode::shape_mismatch, {},
@@ -64,8 +52,9 @@ Tensor run(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   std::vector<Argument> arguments{a, b, c};
   if (options.bias) arguments.emplace_back(*options.bias);
   const MatmulConfig config =
-      options.config ? *options.config : choose_matmul_config(m, n, a.device().sm_count());
-  cached_kernel(config, options.bias.has_value(), options.activation).launch(arguments, options.stream);
+      options.config ? *options.config : choose_matmul_config(m, n, target_of(a), a.device().sm_count());
+  cached<matmul_kernel>(config, options.bias.has_value(), options.activation)
+      .launch(arguments, {options.stream});
   return c;
 }
 
@@ -79,15 +68,18 @@ Kernel matmul_kernel(const MatmulConfig& config, bool has_bias, Activation activ
                 options);
 }
 
-MatmulConfig choose_matmul_config(int64_t m, int64_t n, int sm_count) {
+MatmulConfig choose_matmul_config(int64_t m, int64_t n, Target target, int sm_count) {
   // A tile costs its area, plus a term for its edges, which are what it loads. The weight is an estimate.
   constexpr double kEdgeWeight = 32;
   const auto parts = [](int64_t whole, int64_t part) { return (whole + part - 1) / part; };
   MatmulConfig best;
   double least = std::numeric_limits<double>::infinity();
   for (const auto& [rows, columns] : {std::pair{128, 256}, {128, 128}, {64, 128}, {64, 64}}) {
+    const bool is_hopper = target == Target::sm_90a;
+    if (!is_hopper && columns > 128)
+      continue;  // Others have fewer registers for each thread, and most less shared memory.
     // Blocks pair up along M, and an odd count there leaves one of a pair idle.
-    for (int blocks = std::min(sm_count, 2); blocks > 0; --blocks) {
+    for (int blocks = std::min(sm_count, is_hopper ? 2 : 1); blocks > 0; --blocks) {
       const int64_t waves = parts(parts(m, rows * blocks) * parts(n, columns), sm_count / blocks);
       const double cost = static_cast<double>(waves) * (rows * columns + kEdgeWeight * (rows + columns));
       if (cost >= least || (blocks == 2 && m <= rows)) continue;
@@ -99,13 +91,7 @@ MatmulConfig choose_matmul_config(int64_t m, int64_t n, int sm_count) {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options, SourceLocation where) {
-  try {
-    return run(a, b, options);
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::kernel_fault) throw;
-    throw Error(error.code(), to_string(where), error.message(),
-                error.fix());  // The caller's line, not ours.
-  }
+  return at_callers_line(where, [&] { return run(a, b, options); });
 }
 
 }  // namespace smalt::ops

@@ -1,19 +1,31 @@
 smalt_component(passes
   SOURCES
     allocate_shared.cpp
+    analysis.cpp
+    check_fetches.cpp
     chunker.cpp
     forward_cells.cpp
     infer_layouts.cpp
-    lower_conversions.cpp
-    lower_mma.cpp
-    lower_pipelines.cpp
+    layout_rules.cpp
+    lower_exchanges.cpp
+    lower_mma_sync.cpp
+    lower_reductions.cpp
+    lower_rings.cpp
     lower_stores.cpp
     lower_tiles.cpp
+    lower_turns.cpp
+    lower_wgmma.cpp
+    mask_padding.cpp
+    padding.cpp
     passes.cpp
     place_mma_waits.cpp
+    place_releases.cpp
     plan_cluster.cpp
     plan_stages.cpp
     plan_warps.cpp
     remove_dead_code.cpp
+    select_mma.cpp
     split_roles.cpp
+    stages.cpp
+    wgmma_rules.cpp
   USES ir)

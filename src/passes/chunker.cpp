@@ -1,8 +1,20 @@
 #include "passes/chunker.h"
 
+#include "layout/algebra.h"
+#include "support/diagnostics.h"
+
 namespace smalt::passes {
+namespace {
 
 using namespace ir;
+
+Layout cropped(const Layout& whole, const Shape& origin, const Shape& shape) {
+  std::optional<Layout> part = layout::crop(whole, origin, shape);
+  if (!part) internal_error("a chunk of a store is not whole registers");
+  return std::move(*part);
+}
+
+}  // namespace
 
 ValueId Chunker::chunk(ValueId value, const Shape& origin, const Shape& shape, int depth) {
   constexpr int kMaxDepth = 256;  // Keeps the host's stack small; what lies deeper is computed whole.
@@ -11,24 +23,32 @@ ValueId Chunker::chunk(ValueId value, const Shape& origin, const Shape& shape, i
   const auto key = std::tuple(value, origin, shape);
   if (const auto found = made_.find(key); found != made_.end()) return found->second;
 
-  Operation piece = definitions_.at(value);
+  Operation piece = *origins_.of(value);
   if (depth < kMaxDepth && info(piece.op).kind == OpKind::elementwise) {
     for (ValueId& operand : piece.operands) operand = chunk(operand, origin, shape, depth + 1);
   } else if (piece.op == Op::broadcast) {
     piece.operands[0] = broadcast_source(piece, origin, shape, depth);
   } else if (piece.op == Op::load && should_load_in_chunks(piece)) {
-    for (size_t axis = 0; axis < origin.size(); ++axis) {
-      piece.operands[axis] = builder_.scalar(piece.operands[axis]) + origin[axis];
-    }
+    piece.operands[0] = origins_.view(piece.operands[0]).part(builder_, origin, shape).pack(builder_);
   } else {
-    piece = {Op::slice, {value}, kNoValue, origin, Role::compute, builder_.where()};
+    return made_[key] = slice(value, origin, shape);
   }
-  const ValueId result = function.add_value(
-      {.type = {function[value].type.dtype, shape},
-       .layout = std::make_shared<layout::Layout>(function[value].layout->cropped(shape))});
-  piece.result = result;
+  const ValueId result = piece.result =
+      builder_.laid_out(function.add_value({{function[value].type.dtype, shape}}),
+                        cropped(*function[value].layout, origin, shape));
   builder_.append(std::move(piece));
   return made_[key] = result;
+}
+
+ValueId Chunker::slice(ValueId value, const Shape& origin, const Shape& shape) {
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Type type = builder_.function()[value].type;
+    if (std::exchange(type.shape[axis], shape[axis]) == shape[axis]) continue;
+    const Layout layout = cropped(*builder_.function()[value].layout, origin, type.shape);
+    value = builder_.laid_out(
+        builder_.value(Op::slice, type, {value, builder_.integer(origin[axis])}, Shape{axis, 1}), layout);
+  }
+  return value;
 }
 
 ValueId Chunker::broadcast_source(const Operation& broadcast, const Shape& origin, const Shape& shape,
@@ -46,7 +66,9 @@ ValueId Chunker::broadcast_source(const Operation& broadcast, const Shape& origi
 
 bool Chunker::should_load_in_chunks(const Operation& load) {
   const Function& function = builder_.function();
-  if (function.launch.uses[load.number()].is_stored) return false;  // It could move past a store.
+  const int argument = function[load.operands[0]].view->argument;
+  if (argument == kShared || function.launch.uses[argument].is_stored)
+    return false;  // It could move past a store.
   const ValueInfo& tile = function[load.result];
   const int registers = tile.layout->register_count() * byte_size(tile.type.dtype) / 4;
   const auto [choice, is_new] = is_loaded_in_chunks_.try_emplace(load.result, registers > spare_registers_);

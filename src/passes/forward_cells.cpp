@@ -9,7 +9,7 @@ using namespace ir;
 void forward_cells(Function& function) {
   std::unordered_set<ValueId> changed;
   walk(function.body, [&](const Operation& operation) {
-    if (operation.op == Op::write || operation.op == Op::mma) changed.insert(operation.operands[0]);
+    if (operation.op == Op::write || is_product(operation.op)) changed.insert(operation.operands[0]);
   });
 
   // The value behind each unchanged cell, and behind each read of one.

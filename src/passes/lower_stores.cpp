@@ -1,174 +1,220 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/builder.h"
+#include "ir/tma.h"
 #include "layout/fragments.h"
 #include "passes/chunker.h"
 #include "passes/passes.h"
-#include "support/arithmetic.h"
-#include "support/diagnostics.h"
-#include "support/target_limits.h"
-#include "support/tensor_map.h"
 
 namespace smalt::passes {
 namespace {
 
 using namespace ir;
 using layout::kRowsPerWarp;
-using layout::SharedLayout;
 
 constexpr int kChunkColumns = 64;
 constexpr int kSlotBytes = kRowsPerWarp * kChunkColumns * 2;
 /// Each warp fills one slot while TMA drains the other.
 constexpr int kSlotsPerWarp = 2;
 
+/// Finds the tensors in which a store might meet another access by the same block. That may be in another
+/// layout, and so by other threads.
+class Hazards {
+ public:
+  Hazards(const Function& function, const Origins& origins)
+      : function_(function),
+        origins_(origins),
+        stores_(function.signature.size()),
+        has_atomics_(stores_.size()) {
+    count(function.body);
+  }
+
+  bool has_any(int argument) const {
+    return stores_[argument] + (has_atomics_[argument] ? 1 : 0) +
+               (function_.launch.uses[argument].is_loaded ? 1 : 0) >
+           1;
+  }
+
+ private:
+  bool steps_with(const View& view, const Operation& loop) const {
+    return loop.op == Op::loop &&
+           std::ranges::any_of(view.form.axes, [&, axis = 0](const ViewAxis& moved) mutable {
+             const Operation* made = origins_.of(view.origin[moved.base_axis]);
+             const int64_t reach = view.shape[axis++] * moved.step;
+             return made != nullptr && made->op == Op::multiply && made->operands[0] == loop.result &&
+                    function_[made->operands[1]].constant >= reach;
+           });
+  }
+
+  void count(const Region& region) {
+    for (const Operation& operation : region) {
+      if (const int argument = accessed_memory(function_, operation).value_or(kShared); argument != kShared) {
+        const auto moves_on = [&](const Operation* loop) {
+          return operation.op == Op::store && steps_with(origins_.view(operation.operands[1]), *loop);
+        };
+        if (operation.op == Op::store || operation.op == Op::store_at)
+          stores_[argument] += std::ranges::all_of(loops_, moves_on) ? 1 : 2;
+        if (operation.op == Op::atomic_at) has_atomics_[argument] = true;
+      }
+      const bool repeats = operation.op == Op::loop || operation.op == Op::repeat;
+      if (repeats) loops_.push_back(&operation);
+      count(operation.body);
+      if (repeats) loops_.pop_back();
+    }
+  }
+
+  const Function& function_;
+  const Origins& origins_;
+  std::vector<int>
+      stores_;  // How often one tile of the grid might store the same element; 2 stands for many.
+  std::vector<bool> has_atomics_;
+  std::vector<const Operation*> loops_;
+};
+
 class StoreLowering {
  public:
-  explicit StoreLowering(Function& function)
-      : function_(function),
-        definitions_(definitions_in(function.body)),
-        repeats_(function.signature.size()) {}
+  StoreLowering(Function& function, const Origins& origins, const Hazards& hazards, const Warps& warps)
+      : function_(function), origins_(origins), hazards_(hazards), warps_(warps) {}
 
-  void run() {
-    std::vector<ValueId> loop_indices;
-    count_repeats(function_.body, loop_indices);
-    rewrite(function_, function_.body, Op::store,
-            [&](Builder& builder, Operation& store) { lower(builder, store); });
+  void run(Region& region) {
+    lower(region);
     if (staging_ < 0) return;
-    Builder builder(function_, function_.body, function_.shared_buffers[staging_].where);
+    Builder builder(function_, region, function_.shared_buffers[staging_].where);
     wait_for_reads(builder, 0);  // The block's shared memory goes when it exits.
   }
 
  private:
-  bool steps_with(const Operation& store, ValueId index) const {
-    return std::any_of(store.operands.begin() + 1, store.operands.end(), [&](ValueId origin) {
-      const auto made = definitions_.find(origin);
-      return origin == index ||
-             (made != definitions_.end() && made->second.op == Op::multiply &&
-              made->second.operands[0] == index && function_[made->second.operands[1]].constant);
-    });
-  }
-
-  /// Counts, for each tensor, how often one tile of the grid might store the same element; 2 stands for many.
-  void count_repeats(const Region& region, std::vector<ValueId>& loop_indices) {
-    for (const Operation& operation : region) {
-      if (operation.op == Op::store) {
-        const auto inner = loop_indices.begin() + (function_.launch.grid ? 1 : 0);
-        const bool moves = std::all_of(inner, loop_indices.end(),
-                                       [&](ValueId index) { return steps_with(operation, index); });
-        repeats_[operation.number()] += moves ? 1 : 2;
+  void lower(Region& region) {
+    Region lowered;
+    for (Operation& operation : region) {
+      if (operation.op != Op::one_thread) lower(operation.body);
+      Builder builder(function_, lowered, operation.where, operation.role);
+      const int argument = info(operation.op).kind == OpKind::effect
+                               ? accessed_memory(function_, operation).value_or(kShared)
+                               : kShared;
+      const bool is_observed = argument != kShared && hazards_.has_any(argument);
+      const bool needs_order = is_observed && !is_authors_;
+      if (needs_order) builder.effect(Op::sync_role);
+      if (operation.op == Op::store && argument != kShared && !is_observed && fits_tma(builder, operation)) {
+        store_in_chunks(builder, operation);
+      } else {
+        builder.append(std::move(operation));
       }
-      const bool is_loop = operation.op == Op::loop || operation.op == Op::pipeline;
-      if (is_loop) loop_indices.push_back(operation.result);
-      count_repeats(operation.body, loop_indices);
-      if (is_loop) loop_indices.pop_back();
+      if (needs_order) builder.effect(Op::sync_role);
     }
+    region = std::move(lowered);
   }
 
-  bool fits_tma(const Operation& store) const {
-    const ArgumentType& tensor = function_.signature[store.number()];
-    const ValueInfo& value = function_[store.operands[0]];
-    // TMA clips a store only to 16 bytes, so a row must end on a multiple of that.
-    return contains_mma_ && tensor.rank == 2 && tensor.row_alignment == kTmaAlignment &&
-           byte_size(tensor.dtype) == 2 &&
-           value.type.shape[0] % (function_.compute_warps * kRowsPerWarp) == 0 &&
-           *value.layout == layout::accumulator_layout(value.type.shape, function_.compute_warps);
+  /// Whether a tile at `origin` is wholly outside if it starts outside, since TMA takes no negative position.
+  bool starts_on_tile(ValueId origin, int64_t extent) const {
+    const Operation* made = origins_.of(origin);
+    return extent == 1 || origins_.is_nonnegative(origin) ||
+           (made != nullptr && made->op == Op::multiply && function_[made->operands[1]].constant >= extent);
   }
 
-  void lower(Builder& builder, Operation& store) {
-    const TensorUse& use = function_.launch.uses[store.number()];
-    if (use.pipelined_axis) {
-      fail(ErrorCode::overlapping_tensors, store.where,
-           fmt::format("{} is stored to while a pipeline loads it ahead of time",
-                       function_.argument_names[store.number()]),
-           "store to another tensor");
+  bool fits_tma(Builder& builder, const Operation& store) const {
+    const View view = origins_.view(store.operands[1]);
+    if (!has_wgmma_ || is_authors_ || view.shape.size() != 2 || byte_size(view.dtype) != 2 ||
+        view.shape[0] % (warps_.count * kRowsPerWarp) != 0 || view.shape[1] % 8 != 0 ||
+        function_.signature[view.form.argument].is_empty ||
+        *function_[store.operands[0]].layout != Layout::accumulator(view.shape, warps_.count) ||
+        view.contiguous_axis(function_) < 0) {
+      return false;
     }
-    if (use.is_loaded || repeats_[store.number()] > 1) {
-      // Another access to these elements may be in another layout, and so by other threads.
-      builder.effect(Op::sync_compute);
-      builder.append(std::move(store));
-      builder.effect(Op::sync_compute);
-    } else if (fits_tma(store)) {
-      // Tiles start at multiples of their size, so one at a negative position, which TMA forbids, is all
-      // outside.
-      const Scalar lowest = minimum(builder.scalar(store.operands[1]), builder.scalar(store.operands[2]));
-      builder.when(builder.integer(0) <= lowest, [&] { store_in_chunks(builder, store); });
-    } else {
-      builder.append(std::move(store));
+    for (size_t axis = 0; axis < 2; ++axis) {
+      if (!starts_on_tile(view.origin[view.form.axes[axis].base_axis], view.shape[axis])) return false;
     }
+    return copy_of(builder, view.part(builder, Shape{0, 0}, {kRowsPerWarp, 8}), builder.integer(0))
+        .obstacle()
+        .empty();
+  }
+
+  /// For `lines` rows of a warp's part, in panels that each hold all its columns or one warp's rows.
+  SharedLayout slot_layout(const View& part, int64_t rows) const {
+    const int inner = part.contiguous_axis(function_);
+    return SharedLayout::swizzled({rows, part.shape[1]}, inner, 2, static_cast<int>(part.shape[inner] * 2));
+  }
+
+  TmaCopy copy_of(Builder& builder, const View& part, ValueId address) const {
+    return {function_, part, View::of_shared(builder, address, part.dtype, slot_layout(part, kRowsPerWarp)),
+            true};
   }
 
   static void wait_for_reads(Builder& builder, int pending) {
-    builder.when(builder.value(Op::elect, {boolean}),
-                 [&] { builder.effect(Op::tma_wait_read, {}, pending); });
+    builder.one_thread(true, [&] { builder.effect(Op::tma_wait_read, {}, pending); });
   }
 
   void store_in_chunks(Builder& builder, const Operation& store) {
-    constexpr int kEpilogueRegisters = 40;
-    if (staging_ < 0) {
+    constexpr int kEpilogueRegisters = 48;
+    if (staging_ < 0)
       staging_ = function_.add_shared_buffer(
-          {"the store", store.where, function_.compute_warps * kSlotsPerWarp * kSlotBytes, kTileAlignment});
-    }
+          {"the store", store.where, warps_.count * kSlotsPerWarp * kSlotBytes, kTileAlignment});
     const ValueId value = store.operands[0];
-    const Shape whole = function_[value].type.shape;
-    Chunker chunker(
-        builder, definitions_,
-        function_.compute_registers - function_[value].layout->register_count() - kEpilogueRegisters);
-    const int64_t rows = function_.compute_warps * kRowsPerWarp;
-    int count = 0;
-    for (int64_t row = 0; row < whole[0]; row += rows) {
-      for (int64_t column = 0, columns = 0; column < whole[1]; column += columns, ++count) {
-        columns = std::bit_floor(std::min<uint64_t>(whole[1] - column, kChunkColumns));
-        const ValueId chunk = chunker.chunk(value, {row, column}, {rows, columns});
-        // The first chunk cannot tell which slot the previous store ended on.
-        if (count == 0 || count >= kSlotsPerWarp) {
-          wait_for_reads(builder, count == 0 ? 0 : kSlotsPerWarp - 1);
-          builder.effect(Op::sync_warp);
-        }
-        store_chunk(builder, store, chunk, {row, column}, count % kSlotsPerWarp);
-      }
+    const View view = origins_.view(store.operands[1]);
+    Expr is_inside = builder.integer(1, boolean);
+    for (ValueId origin : view.origin) {
+      if (!origins_.is_nonnegative(origin))
+        is_inside = is_inside & (builder.integer(0) <= builder.expr(origin));
     }
+    builder.when(is_inside, [&] {
+      Chunker chunker(builder, origins_,
+                      warps_.registers - function_[value].layout->register_count() - kEpilogueRegisters);
+      const int64_t rows = warps_.count * kRowsPerWarp;
+      int count = 0;
+      for (int64_t row = 0; row < view.shape[0]; row += rows) {
+        for (int64_t column = 0, columns = 0; column < view.shape[1]; column += columns, ++count) {
+          columns = std::bit_floor(std::min<uint64_t>(view.shape[1] - column, kChunkColumns));
+          const ValueId chunk = chunker.chunk(value, {row, column}, {rows, columns});
+          // The first chunk cannot tell which slot the previous store ended on.
+          if (count == 0 || count >= kSlotsPerWarp) {
+            wait_for_reads(builder, count == 0 ? 0 : kSlotsPerWarp - 1);
+            builder.effect(Op::sync_warp);
+          }
+          store_chunk(builder, view.part(builder, Shape{row, column}, {rows, columns}), chunk,
+                      count % kSlotsPerWarp);
+        }
+      }
+    });
   }
 
   /// Each warp stages and stores its own 16 rows, so no warp waits for another.
-  void store_chunk(Builder& builder, const Operation& store, ValueId chunk, const Shape& origin, int slot) {
-    const auto argument = static_cast<int>(store.number());
-    const ArgumentType tensor = function_.signature[argument];
-    const Shape shape = function_[chunk].type.shape;
-    const Shape box{kRowsPerWarp, shape[1]};
-    const int inner = tensor.contiguous_axis;
-    const auto layout = SharedLayout::swizzled(shape, inner, 2, static_cast<int>(box[inner] * 2));
-
-    const Scalar warp = builder.index(Op::warp_index);
-    const Scalar address =
+  void store_chunk(Builder& builder, const View& destination, ValueId chunk, int slot) {
+    const Expr warp = builder.index(Op::warp_index);
+    const View own = destination.part(builder, std::vector<ValueId>{warp * kRowsPerWarp, builder.integer(0)},
+                                      {kRowsPerWarp, destination.shape[1]});
+    const Expr address =
         builder.index(Op::shared_address, staging_) + warp * (kSlotsPerWarp * kSlotBytes) + slot * kSlotBytes;
     // Each warp sees the chunk at the address that puts its own rows in its own slot.
-    const Scalar chunk_address = address - warp * layout.offset_of({kRowsPerWarp, 0});
-    builder.effect(Op::store_shared, {chunk, builder.shared_tile(chunk_address, tensor.dtype, layout)});
+    const SharedLayout layout = slot_layout(own, destination.shape[0]);
+    const Expr chunk_address = address - warp * layout.offset_of({kRowsPerWarp, 0});
+    builder.effect(Op::store,
+                   {chunk, View::of_shared(builder, chunk_address, destination.dtype, layout).pack(builder)});
     builder.effect(Op::fence_async_proxy);
     builder.effect(Op::sync_warp);
-
-    const ValueId map = builder.parameter({.kind = Parameter::Kind::tensor_map,
-                                           .argument = argument,
-                                           .box = box,
-                                           .swizzle_bytes = layout.swizzle_bytes});
-    const std::array<ValueId, 2> position{builder.scalar(store.operands[1]) + warp * kRowsPerWarp + origin[0],
-                                          builder.scalar(store.operands[2]) + origin[1]};
-    builder.when(builder.value(Op::elect, {boolean}), [&] {
-      builder.effect(Op::tma_store, {map, address, position[inner], position[1 - inner]});
+    const TmaCopy copy = copy_of(builder, own, address);
+    builder.one_thread(true, [&] {
+      copy.store(builder, builder.parameter(copy.map()));
       builder.effect(Op::tma_commit);
     });
   }
 
   Function& function_;
-  Definitions definitions_;
-  std::vector<int> repeats_;
-  bool contains_mma_ = contains(function_.body, Op::mma);
+  const Origins& origins_;
+  const Hazards& hazards_;
+  Warps warps_;
+  bool has_wgmma_ = contains(function_.body, Op::mma) && !contains(function_.body, Op::tma_commit);
+  bool is_authors_ = is_synchronized_by_author(function_);
   int staging_ = -1;
 };
 
 }  // namespace
 
-void lower_stores(Function& function) { StoreLowering(function).run(); }
+void lower_stores(Function& function) {
+  const Origins origins(function);
+  const Hazards hazards(function, origins);
+  for_each_role(function, [&](Region& region, const Warps& warps) {
+    StoreLowering(function, origins, hazards, warps).run(region);
+  });
+}
 
 }  // namespace smalt::passes

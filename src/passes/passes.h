@@ -10,37 +10,58 @@ void lower(ir::Function& function);
 /// Replaces reads of a cell that is never assigned with its first value.
 void forward_cells(ir::Function& function);
 
+/// Makes reductions and products skip the positions that were loaded from outside a tensor.
+void mask_padding(ir::Function& function);
+
 void remove_dead_code(ir::Function& function);
+
+/// Rejects what the loader could not do ahead of the compute warps.
+void check_fetches(ir::Function& function);
 
 /// Chooses how many warps compute, and their registers, from the accumulators or else the largest tile.
 void plan_warps(ir::Function& function);
 
-/// Gives each tile a layout, spreading from accumulators and memory accesses, and converts where two meet.
+/// Leaves `mma` where wgmma can do it, and makes it `mma_sync` elsewhere.
+void select_mma(ir::Function& function);
+
+/// Gives each tile a layout, spreading from accumulators, pins and memory, and converts where two meet.
 void infer_layouts(ir::Function& function);
 
 /// Pairs blocks along the axis that lets them share most of what they fetch, and marks those fetches.
 void plan_cluster(ir::Function& function);
 
-/// Makes `tiles` a loop of persistent blocks.
-void lower_tiles(ir::Function& function);
-
 /// Sends accumulator-shaped stores through stmatrix and TMA, and orders stores that others could observe.
 void lower_stores(ir::Function& function);
 
-/// Converts layouts through shared memory.
-void lower_conversions(ir::Function& function);
+/// Makes `tiles` a loop of persistent blocks.
+void lower_tiles(ir::Function& function);
 
-/// Gives each pipeline the stages that it asked for, or a share of the shared memory that is left.
+/// Leaves only reductions and scans that stay within a warp.
+void lower_reductions(ir::Function& function);
+
+/// Gives shared memory to the conversions, slices and reshapes that move elements between warps.
+void lower_exchanges(ir::Function& function);
+
+/// Cuts each `mma_sync` along K, and loads the fragments of its operands.
+void lower_mma_sync(ir::Function& function);
+
+/// Hands each stage back after its last use.
+void place_releases(ir::Function& function);
+
+/// Gives each ring the stages that it asked for, or a share of the shared memory that is left.
 void plan_stages(ir::Function& function);
 
-/// Surrounds each `mma` with its fence, commit and wait, leaving a group in flight where a pipeline allows.
+/// Surrounds each `mma` with its fence and commit, and waits as late as its accumulator and stages allow.
 void place_mma_waits(ir::Function& function);
 
-/// Makes each pipeline a ring of buffers and mbarriers, which the loader fills with TMA.
-void lower_pipelines(ir::Function& function);
+/// Makes each ring buffers and mbarriers, with the loader's copies.
+void lower_rings(ir::Function& function);
 
-/// Makes each `mma` wgmma instructions and their descriptors.
-void lower_mma(ir::Function& function);
+/// Makes each `mma_async` wgmma instructions and their descriptors.
+void lower_wgmma(ir::Function& function);
+
+/// Makes turns a pair of named barriers.
+void lower_turns(ir::Function& function);
 
 /// Gives the loader a copy of the kernel with only its own effects, and starts and ends the block or cluster.
 void split_roles(ir::Function& function);
@@ -50,10 +71,8 @@ void allocate_shared(ir::Function& function);
 /// "98304 for the pipeline at file:line, ...", for messages about shared memory.
 std::string shared_memory_users(const ir::Function& function);
 
-/// Where each tile that `pipeline` fetches lies within one stage, in order, followed by the stage's size.
-std::vector<int64_t> stage_offsets(const ir::Function& function, const ir::Operation& pipeline);
-
-inline constexpr int kBarrierBytes = 8;
+/// Of one tile. More could only spill, and would make compiles slow.
+inline constexpr int kMaxTileRegisters = 512;
 /// Every swizzle pattern repeats after this many bytes.
 inline constexpr int kTileAlignment = 1024;
 

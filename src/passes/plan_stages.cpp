@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <map>
 
 #include "passes/passes.h"
+#include "passes/stages.h"
 #include "support/arithmetic.h"
 #include "support/diagnostics.h"
-#include "support/target_limits.h"
 
 namespace smalt::passes {
 namespace {
@@ -13,55 +14,96 @@ using namespace ir;
 /// Enough to cover the latency of memory with small tiles; more would only cost barriers.
 constexpr int64_t kMostChosenStages = 8;
 
-/// A stage's tiles, and its barriers for "full" and "empty".
-int64_t stage_cost(const Function& function, const Operation& pipeline) {
-  return stage_offsets(function, pipeline).back() + 2 * kBarrierBytes;
-}
+/// Finds the fewest stages with which the loader never waits for one that is still in use.
+class LeastStages {
+ public:
+  explicit LeastStages(const Function& function) : counts(function.rings.size(), 1) {
+    scan(function.body, 0);
+  }
 
-[[noreturn]] void reject(const Function& function, const Operation& pipeline, int64_t stages,
-                         int64_t available) {
-  const int64_t cost = stage_cost(function, pipeline);
-  const int limit = limits_of(function.target).shared_bytes;
-  const std::string others = shared_memory_users(function);
-  fail(ErrorCode::shared_memory_exceeded, pipeline.where,
+  std::vector<int64_t> counts;
+
+ private:
+  struct Held {
+    int ring;
+    int loop_depth;
+    SourceLocation where;
+    int64_t stages = 1;  ///< Itself, and those acquired since.
+  };
+
+  void scan(const Region& region, int loop_depth) {
+    for (const Operation& operation : region) {
+      scan(operation.body, loop_depth + (is_loop(operation.op) ? 1 : 0));
+      if (operation.op == Op::release) held_.erase(operation.operands[0]);
+      if (operation.op != Op::acquire) continue;
+      const int ring = operation.as<Fetch>().ring;
+      for (auto& [stage, held] : held_) {
+        if (held.ring != ring) continue;
+        if (held.loop_depth < loop_depth) {
+          fail(ErrorCode::misplaced_operation, operation.where,
+               fmt::format(
+                   "this loop would take the ring round to the stage fetched at {}, which is still in use",
+                   to_string(held.where)),
+               "give each its own Ring");
+        }
+        counts[ring] = std::max(counts[ring], ++held.stages);
+      }
+      held_[operation.result] = {ring, loop_depth, operation.where};
+    }
+  }
+
+  std::map<ValueId, Held> held_;
+};
+
+[[noreturn]] void reject(const Function& function, const Ring& ring, int64_t stages, int64_t cost,
+                         int64_t available, const std::string& others) {
+  fail(ErrorCode::shared_memory_exceeded, ring.where,
        fmt::format("{} stages of {} bytes need {} bytes of shared memory, but {} of the {} on {} are free{}",
-                   stages, cost, stages * cost, available, limit, name_of(function.target),
-                   others.empty() ? "" : " after " + others),
-       available >= cost ? fmt::format("ask for at most {} stages, or leave `stages` at 0", available / cost)
-                         : "make the tiles smaller");
+                   stages, cost, stages * cost, available, function.limits().shared_bytes,
+                   name_of(function.target), others.empty() ? "" : " after " + others),
+       available >= cost && ring.stages != 0
+           ? fmt::format("ask for at most {} stages, or leave `stages` at 0", available / cost)
+           : fmt::format("make the tiles smaller, to {} bytes a stage",
+                         available / stages / kTileAlignment * kTileAlignment));
 }
 
 }  // namespace
 
-std::vector<int64_t> stage_offsets(const Function& function, const Operation& pipeline) {
-  std::vector<int64_t> offsets{0};
-  for (const Operation& operation : pipeline.body) {
-    if (!is_fetch(operation.op)) continue;
-    offsets.push_back(offsets.back() + round_up(function[operation.result].shared->bytes(), kTileAlignment));
-  }
-  return offsets;
-}
-
 void plan_stages(Function& function) {
-  int64_t available = limits_of(function.target).shared_bytes;
+  if (!contains(function.body, Op::acquire)) return;
+  int64_t available = function.limits().shared_bytes;
   for (const SharedBuffer& buffer : function.shared_buffers)
     available -= round_up(buffer.bytes, buffer.alignment);
   available = std::max<int64_t>(available, 0);
 
-  std::vector<Operation*> undecided;
-  int64_t undecided_cost = 0;
-  walk(function.body, [&](Operation& pipeline) {
-    if (pipeline.op != Op::pipeline) return;
-    const int64_t stages = std::max<int64_t>(pipeline.number(), 1);
-    const int64_t cost = stage_cost(function, pipeline);
-    if (stages * cost > available) reject(function, pipeline, stages, available);
-    available -= stages * cost;
-    if (pipeline.number() != 0) return;
-    undecided.push_back(&pipeline);
-    undecided_cost += cost;
-  });
-  for (Operation* pipeline : undecided)
-    pipeline->attribute = std::min(1 + available / undecided_cost, kMostChosenStages);
+  const std::vector<RingFacts> facts = ring_facts(function, Origins(function));
+  const std::vector<int64_t> least = LeastStages(function).counts;
+  const auto cost_of = [&](size_t index) { return facts[index].stage_bytes + 2 * kBarrierBytes; };
+  std::string others = shared_memory_users(function);
+  std::vector<size_t> undecided;
+  for (size_t index = 0; index < facts.size(); ++index) {
+    Ring& ring = function.rings[index];
+    if (facts[index].stage_bytes == 0) continue;
+    if (ring.stages != 0 && ring.stages < least[index]) {
+      fail(ErrorCode::invalid_argument, ring.where,
+           fmt::format("the ring has {} stages, but {} are in use at once", ring.stages, least[index]),
+           fmt::format("ask for at least {}", least[index]));
+    }
+    const int64_t stages = std::max(ring.stages, least[index]);
+    if (stages * cost_of(index) > available)
+      reject(function, ring, stages, cost_of(index), available, others);
+    available -= stages * cost_of(index);
+    others += fmt::format("{}{} for the pipeline at {}", others.empty() ? "" : ", ", stages * cost_of(index),
+                          to_string(ring.where));
+    if (std::exchange(ring.stages, stages) == 0) undecided.push_back(index);
+  }
+  for (int64_t stages = 2; stages <= kMostChosenStages; ++stages) {
+    for (size_t index : undecided) {
+      if (function.rings[index].stages >= stages || cost_of(index) > available) continue;
+      ++function.rings[index].stages;
+      available -= cost_of(index);
+    }
+  }
 }
 
 }  // namespace smalt::passes

@@ -1,5 +1,4 @@
-#include <utility>
-
+#include "passes/analysis.h"
 #include "passes/passes.h"
 
 namespace smalt::passes {
@@ -7,72 +6,35 @@ namespace {
 
 using namespace ir;
 
-/// Marks from the effects backwards, so a cell that only feeds itself dies with its assignments.
-class Liveness {
- public:
-  explicit Liveness(const Function& function) : sources_(function.values.size()) {
-    index(function.setup, kNoNode);
-    index(function.body, kNoNode);
-    for (int node = 0; node < std::ssize(nodes_); ++node) {
-      const Operation& operation = *nodes_[node].operation;
-      if (info(operation.op).kind == OpKind::effect) mark(node);
-    }
-    while (!pending_.empty()) {
-      const Node& node = nodes_[pending_.back()];
-      pending_.pop_back();
-      mark(node.parent);
-      for (ValueId operand : node.operation->operands) {
-        for (int source : std::exchange(sources_[operand], {})) mark(source);
-      }
-    }
+void sweep(Region& region, const std::unordered_set<const Operation*>& needed) {
+  Region kept;
+  kept.reserve(region.size());
+  for (Operation& operation : region) {
+    if (!needed.contains(&operation)) continue;
+    sweep(operation.body, needed);
+    kept.push_back(std::move(operation));
   }
-
-  /// Visits the operations in the order in which `index` numbered them.
-  void sweep(Region& region) {
-    Region kept;
-    for (Operation& operation : region) {
-      const bool is_live = nodes_[swept_++].is_live;
-      sweep(operation.body);
-      if (is_live) kept.push_back(std::move(operation));
-    }
-    region = std::move(kept);
-  }
-
- private:
-  static constexpr int kNoNode = -1;
-
-  struct Node {
-    const Operation* operation;
-    int parent;
-    bool is_live = false;
-  };
-
-  void index(const Region& region, int parent) {
-    for (const Operation& operation : region) {
-      const auto node = static_cast<int>(nodes_.size());
-      nodes_.push_back({&operation, parent});
-      if (operation.result != kNoValue) sources_[operation.result].push_back(node);
-      if (operation.op == Op::write) sources_[operation.operands[0]].push_back(node);
-      index(operation.body, node);
-    }
-  }
-
-  void mark(int node) {
-    if (node != kNoNode && !std::exchange(nodes_[node].is_live, true)) pending_.push_back(node);
-  }
-
-  std::vector<Node> nodes_;
-  std::vector<std::vector<int>> sources_;  // For each value, the operations that give it contents.
-  std::vector<int> pending_;
-  size_t swept_ = 0;
-};
+  region = std::move(kept);
+}
 
 }  // namespace
 
 void remove_dead_code(Function& function) {
-  Liveness liveness(function);
-  liveness.sweep(function.setup);
-  liveness.sweep(function.body);
+  // A loop that polls a barrier is a wait, though nothing uses its result.
+  const auto needed = needed_by(function, [](const Operation& operation) {
+    return info(operation.op).kind == OpKind::effect || operation.op == Op::barrier_test;
+  });
+  sweep(function.setup, needed);
+  sweep(function.body, needed);
+
+  std::vector<bool> is_used(function.values.size());
+  walk(function.body, [&](const Operation& operation) {
+    for (ValueId operand : operation.operands) is_used[operand] = true;
+  });
+  walk(function.body, [&](Operation& operation) {
+    if (operation.op == Op::atomic_at && operation.result != kNoValue && !is_used[operation.result])
+      operation.result = kNoValue;
+  });
 }
 
 }  // namespace smalt::passes

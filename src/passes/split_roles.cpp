@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "ir/builder.h"
+#include "passes/analysis.h"
 #include "passes/passes.h"
-#include "support/target_limits.h"
 
 namespace smalt::passes {
 namespace {
@@ -18,65 +17,97 @@ void keep_role(Region& region, Role role) {
 }
 
 Region copy_for_loader(Function& function) {
-  Region copy = function.body;
-  keep_role(copy, Role::loader);
-  std::unordered_map<ValueId, ValueId> renamed;
-  walk(copy, [&](Operation& operation) {
-    if (operation.result == kNoValue) return;
-    const ValueId fresh = function.add_value(function[operation.result]);
-    renamed[std::exchange(operation.result, fresh)] = fresh;
+  const auto needed = needed_by(function, [](const Operation& operation) {
+    return info(operation.op).kind == OpKind::effect && operation.role == Role::loader;
   });
-  replace_uses(copy, renamed);
-  return copy;
+  std::unordered_map<ValueId, ValueId> renamed;
+  const std::function<Region(const Region&)> copy = [&](const Region& region) {
+    Region copied;
+    for (const Operation& original : region) {
+      if (!needed.contains(&original)) continue;
+      const ValueId result = original.result == kNoValue
+                                 ? kNoValue
+                                 : renamed[original.result] = function.add_value(function[original.result]);
+      copied.push_back({original.op, original.operands, result, original.attribute, original.role,
+                        original.where, copy(original.body)});
+    }
+    return copied;
+  };
+  Region copied = copy(function.body);
+  replace_uses(copied, renamed);
+  return copied;
 }
 
 void append_all(Builder& builder, Region region) {
   for (Operation& operation : region) builder.append(std::move(operation));
 }
 
-}  // namespace
-
-void split_roles(Function& function) {
-  function.launch.threads = function.compute_warps * kWarpSize;
-  if (function.setup.empty()) return;  // No pipeline, so nothing to load.
-  function.launch.threads += kWarpgroupSize;
-  const bool has_cluster = function.launch.cluster_blocks() > 1;
-  const bool moves_registers = function.loader_registers != 0;
-  if (moves_registers) {
-    function.registers_at_launch = limits_of(function.target).registers / function.launch.threads / 8 * 8;
-  }
-
+void add_loader(Function& function) {
   Region loader = copy_for_loader(function);
   Region compute = std::exchange(function.body, {});
   keep_role(compute, Role::compute);
-  Builder builder(function, function.body, function.setup.front().where);
-  // A block must outlive its partner's last arrival on its barriers.
-  const auto finish = [&] {
-    if (has_cluster) builder.effect(Op::sync_cluster, {}, 1);
-  };
+  if (function.loader_registers != 0)
+    function.registers_at_launch = function.limits().registers / function.launch.threads / 8 * 8;
+  if (function.loader_registers == 0) function.compute.registers = 0;
 
+  Builder builder(function, function.body, function.setup.back().where);
+  builder.control({Op::role,
+                   {},
+                   kNoValue,
+                   Warps{function.compute.count, kWarpsPerWarpgroup, function.loader_registers},
+                   Role::compute,
+                   builder.where()},
+                  [&] {
+                    if (function.loader == Loader::one_thread)
+                      return builder.one_thread(false, [&] { append_all(builder, std::move(loader)); });
+                    const bool has_copies_in_flight = contains(loader, Op::cp_async);
+                    append_all(builder, std::move(loader));
+                    if (!has_copies_in_flight) return;
+                    builder.effect(Op::cp_async_commit);
+                    builder.effect(Op::cp_async_wait, {}, 0);
+                  });
+  builder.control({Op::role, {}, kNoValue, function.compute, Role::compute, builder.where()},
+                  [&] { append_all(builder, std::move(compute)); });
+}
+
+/// The author's own barrier also hands ordinary stores over to TMA and wgmma.
+void fence_authors_barriers(Function& function) {
+  const bool has_async_reads = any_within(function.body, [](const Operation& operation) {
+    return operation.op == Op::wgmma || operation.op == Op::tma_store || operation.op == Op::tma_load;
+  });
+  if (!function.has_authors_stores || !has_async_reads) return;
+  rewrite(function, function.body, Op::sync_role, [](Builder& builder, Operation& sync) {
+    if (sync.number() != 0) builder.effect(Op::fence_async_proxy);
+    builder.append(std::move(sync));
+  });
+}
+
+}  // namespace
+
+void split_roles(Function& function) {
+  fence_authors_barriers(function);
+  if (function.loader != Loader::none) add_loader(function);
+  const bool has_cluster = function.launch.cluster_blocks > 1;
+  const SourceLocation where = function.setup.empty() ? function.where : function.setup.front().where;
+  // A block must outlive the others' last access to its shared memory.
+  for_each_role(function, [&](Region& region, const Warps& /*warps*/) {
+    if (has_cluster) Builder(function, region, where).effect(Op::sync_cluster, {}, 1);
+  });
+  if (function.setup.empty() && !has_cluster) return;
+
+  Region body = std::exchange(function.body, {});
+  Builder builder(function, function.body, where);
+  const bool has_barriers = !function.setup.empty();
   builder.when(equal(builder.index(Op::thread_index), 0), [&] {
     append_all(builder, std::exchange(function.setup, {}));
-    if (has_cluster) builder.effect(Op::fence_barrier_init);
+    if (has_cluster && has_barriers) builder.effect(Op::fence_barrier_init);
   });
   if (has_cluster) {
     builder.effect(Op::sync_cluster, {}, 0);
   } else {
     builder.effect(Op::sync_block);
   }
-
-  const Scalar warp = builder.index(Op::warp_index);
-  builder.when(builder.integer(function.compute_warps) <= warp, [&] {
-    if (moves_registers) builder.effect(Op::give_registers, {}, function.loader_registers);
-    builder.when(equal(warp, function.compute_warps), [&] {
-      builder.when(builder.value(Op::elect, {boolean}), [&] { append_all(builder, std::move(loader)); });
-    });
-    finish();
-    builder.effect(Op::exit);
-  });
-  if (moves_registers) builder.effect(Op::take_registers, {}, function.compute_registers);
-  append_all(builder, std::move(compute));
-  finish();
+  append_all(builder, std::move(body));
 }
 
 }  // namespace smalt::passes

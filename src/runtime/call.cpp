@@ -48,11 +48,6 @@ void Call::check_tensor(int argument) const {
          fmt::format("{} has an extent above {}", describe(argument), ir::kMaxExtent),
          "split that axis in two");
   }
-  if (use.pipelined_axis && element_count(given.shape()) == 0 && given.shape()[*use.pipelined_axis] != 0 &&
-      work_count() != 0) {
-    fail(ErrorCode::shape_mismatch, where,
-         fmt::format("a pipeline would load tiles of {}, which is empty", describe(argument)));
-  }
   if (!use.is_stored) return;
   if (may_overlap_itself(given)) {
     fail(ErrorCode::overlapping_tensors, where,
@@ -62,7 +57,7 @@ void Call::check_tensor(int argument) const {
   }
   for (int other = 0; other < std::ssize(arguments_); ++other) {
     const ir::TensorUse& other_use = function_.launch.uses[other];
-    const bool is_accessed = other_use.is_loaded || other_use.is_stored || other_use.pipelined_axis;
+    const bool is_accessed = other_use.is_loaded || other_use.is_stored || other_use.is_fetched;
     if (other == argument || !is_accessed || !may_overlap(given, tensor(other))) continue;
     fail(ErrorCode::overlapping_tensors, where,
          fmt::format("{} is stored to, and shares memory with {}", describe(argument), describe(other)),
@@ -70,18 +65,25 @@ void Call::check_tensor(int argument) const {
   }
 }
 
-int64_t Call::work_count() const {
-  if (!function_.launch.grid) return 1;
-  const ir::TileGrid& grid = *function_.launch.grid;
-  int64_t count = 1;
-  for (int axis = 0; axis < std::ssize(grid.tile); ++axis) {
-    count *= ceil_div(tensor(grid.argument).shape()[axis],
-                      grid.tile[axis] * (axis == grid.cluster_axis ? grid.cluster_blocks : 1));
+int64_t Call::block_count(int64_t asked) const {
+  const ir::LaunchPlan& plan = function_.launch;
+  if (plan.grid ? asked != 0 : asked < 0 || asked > INT32_MAX || asked % plan.cluster_blocks != 0) {
+    fail(ErrorCode::invalid_launch, function_.where,
+         fmt::format("{} cannot be launched with {} blocks", function_.name, asked),
+         plan.grid ? "leave `blocks` at 0; its tiles() loop decides"
+                   : fmt::format("ask for a positive multiple of {} below 2^31", plan.cluster_blocks));
+  }
+  if (!plan.grid) return asked == 0 ? plan.cluster_blocks : asked;
+  int64_t count = plan.cluster_blocks;
+  for (int axis = 0; axis < std::ssize(plan.grid->axes); ++axis) {
+    const ir::TiledAxis& tiled = plan.grid->axes[axis];
+    count *= ceil_div(extent(tiled),
+                      tiled.tile_size * (axis == plan.grid->cluster_axis ? plan.cluster_blocks : 1));
   }
   if (count > ir::kMaxExtent) {
-    fail(ErrorCode::limit_exceeded, grid.where,
-         fmt::format("{} has {} tiles of {}, but the limit is {}", describe(grid.argument), count,
-                     shape_text(grid.tile), ir::kMaxExtent),
+    fail(ErrorCode::limit_exceeded, plan.grid->where,
+         fmt::format("{} has {} tiles, but the limit is {}", describe(plan.grid->axes[0].argument), count,
+                     ir::kMaxExtent),
          "use larger tiles");
   }
   return count;
@@ -89,20 +91,25 @@ int64_t Call::work_count() const {
 
 TensorMap Call::tensor_map(Backend& backend, const ir::Parameter& parameter) const {
   const Tensor& mapped = tensor(parameter.argument);
-  if (element_count(mapped.shape()) == 0) return {};  // The driver refuses it, and no copy will use it.
+  if (element_count(mapped.shape()) == 0) return {};  // The driver refuses it, and pipelines do without.
   const int size = byte_size(mapped.dtype());
-  const int inner = function_.signature[parameter.argument].contiguous_axis;
   TensorMapSpec spec{.address = reinterpret_cast<uintptr_t>(mapped.data()),
-                     .dtype = mapped.dtype(),
-                     .rank = 2,
+                     .dtype = mapped.dtype() == tf32 ? f32 : mapped.dtype(),
+                     .rank = mapped.rank(),
                      .swizzle_bytes = parameter.swizzle_bytes};
-  for (const auto& [slot, axis] : {std::pair{0, inner}, {1, 1 - inner}}) {
+  int slot = 0;
+  int64_t span = size;
+  for (int axis :
+       ir::tensor_map_axes(mapped.rank(), function_.signature[parameter.argument].contiguous_axis)) {
+    // The stride of an axis with one position means nothing, but must keep the driver's rules.
+    const int64_t stride = slot == 0                   ? size
+                           : mapped.shape()[axis] == 1 ? round_up(span, kTmaAlignment)
+                                                       : mapped.strides()[axis] * size;
     spec.extents[slot] = mapped.shape()[axis];
     spec.box[slot] = parameter.box[axis];
+    spec.byte_strides[slot++] = stride;
+    span = stride * mapped.shape()[axis];
   }
-  spec.byte_strides[0] = size;
-  spec.byte_strides[1] = spec.extents[1] == 1 ? round_up(mapped.shape()[inner] * size, kTmaAlignment)
-                                              : mapped.strides()[1 - inner] * size;
   return encode_checked(backend, spec, name(parameter.argument));
 }
 

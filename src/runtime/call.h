@@ -16,8 +16,9 @@ class Call {
   /// Checks what a signature leaves open: extents, and how the tensors lie in memory.
   void check() const;
 
-  /// How many clusters would each get one turn of the `tiles` loop. With 0 there is nothing to launch.
-  int64_t work_count() const;
+  /// How many blocks would each get one turn of the `tiles` loop, or without one, as many as were `asked`
+  /// for. With 0 there is nothing to launch.
+  int64_t block_count(int64_t asked) const;
 
   ArgumentPack pack(Backend& backend) const;
 

@@ -45,23 +45,31 @@ cuda::Function function_of(const LoadedKernel& kernel) {
   return static_cast<const CudaKernel&>(kernel).function;
 }
 
-/// A launch configuration together with the attribute that it points to.
+/// A launch configuration together with the attributes that it points to.
 struct Configuration {
   Configuration(const LaunchShape& shape, Stream stream)
-      : cluster{.blocks = shape.cluster}, config{shape.grid,         shape.block,
-                                                 shape.shared_bytes, stream,
-                                                 &cluster,           volume(shape.cluster) > 1 ? 1U : 0U} {}
+      : config{shape.grid, shape.block, shape.shared_bytes, stream, attributes.data(), 0} {
+    using enum cuda::LaunchAttribute::Id;
+    if (volume(shape.cluster) > 1)
+      attributes.at(config.attribute_count++) = {cluster_dimension, shape.cluster};
+    if (shape.overlaps_prior_kernel)
+      attributes.at(config.attribute_count++) = {programmatic_stream_serialization, {1}};
+  }
   Configuration(const Configuration&) = delete;
   Configuration& operator=(const Configuration&) = delete;
 
-  cuda::ClusterAttribute cluster;
+  std::array<cuda::LaunchAttribute, 2> attributes{};
   cuda::LaunchConfig config;
 };
 
 /// The `CUtensorMapDataType`. One-byte types are all moved as bytes.
 int tensor_map_type(DType dtype) {
   switch (dtype) {
+    case DType::i16:
+    case DType::u16: return 1;
+    case DType::u32: return 2;
     case DType::i32: return 3;
+    case DType::u64: return 4;
     case DType::i64: return 5;
     case DType::f16: return 6;
     case DType::f32: return 7;
@@ -98,7 +106,7 @@ Gpu describe(int ordinal) {
   return {ordinal,
           fmt::format("{} (sm_{}, {} SMs)", name.data(), capability,
                       attribute(device, cuda::DeviceAttribute::sm_count)),
-          capability == 90 ? std::optional(Target::sm_90a) : std::nullopt};
+          target_for(capability)};
 }
 
 class CudaBackend : public Backend {

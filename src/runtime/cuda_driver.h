@@ -27,9 +27,11 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8 };
 enum class JitOption : int { info_log = 3, info_log_size, error_log, error_log_size, verbose = 12 };
 
 /// A `CUlaunchAttribute` that holds the cluster's dimensions.
-struct ClusterAttribute {
-  int id = 4;
-  alignas(8) Dim3 blocks{};
+struct LaunchAttribute {
+  enum class Id : int { cluster_dimension = 4, programmatic_stream_serialization = 6 };
+
+  Id id = Id::cluster_dimension;
+  alignas(8) Dim3 values{};
   std::array<std::byte, 52> rest_of_union{};
 };
 
@@ -38,7 +40,7 @@ struct LaunchConfig {
   Dim3 block;
   uint32_t shared_bytes;
   void* stream;
-  const ClusterAttribute* attributes;
+  const LaunchAttribute* attributes;
   uint32_t attribute_count;
 };
 

@@ -28,8 +28,9 @@ class EmulatedBackend : public Backend {
  public:
   explicit EmulatedBackend(const EmulatorOptions& options)
       : Backend({.name = "emulator",
-                 .description = fmt::format("CPU emulator (sm_90a, {} SMs)", options.sm_count),
-                 .target = Target::sm_90a,
+                 .description =
+                     fmt::format("CPU emulator ({}, {} SMs)", name_of(options.target), options.sm_count),
+                 .target = options.target,
                  .sm_count = options.sm_count}),
         options_(options) {}
 

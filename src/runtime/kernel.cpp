@@ -14,6 +14,7 @@ namespace smalt {
 namespace {
 
 using runtime::Specialization;
+using Extents = decltype(lang::Trace::Caller::extent);
 
 const Tensor* tensor_in(const Argument& argument) {
   const auto* tensor = std::get_if<const Tensor*>(&argument.content());
@@ -28,11 +29,8 @@ ArgumentType type_of(const Argument& argument) {
 
 /// Whether some argument could have this type.
 bool is_possible(const ArgumentType& type) {
-  if (type.dtype == f32 || type.dtype == i32 || type.dtype == i64) {
-    if (!type.is_tensor) return true;
-  } else if (!type.is_tensor || (type.dtype != f16 && type.dtype != bf16)) {
-    return false;
-  }
+  if (!type.is_tensor) return type.dtype == f32 || type.dtype == i32 || type.dtype == i64;
+  if (!is_storable(type.dtype)) return false;
   const auto is_alignment = [&](int bytes, int most) {
     return bytes >= byte_size(type.dtype) && bytes <= most &&
            std::has_single_bit(static_cast<unsigned>(bytes));
@@ -62,6 +60,10 @@ class Kernel::State {
            fmt::format("the kernel's name '{}' is not an identifier", options_.name),
            "use letters, digits and underscores, and no digit first");
     }
+    if (options_.warps < 0 || options_.warps > kWarpSize) {
+      fail(ErrorCode::invalid_argument, where, fmt::format("a kernel cannot have {} warps", options_.warps),
+           "ask for 1 to 32, or 0 to let the compiler choose");
+    }
     std::vector<std::string>& names = options_.argument_names;
     while (names.size() < definition_.takes_tensor.size())
       names.push_back(fmt::format("argument {}", names.size()));
@@ -87,31 +89,45 @@ class Kernel::State {
   std::shared_ptr<Specialization> specialize(const std::vector<Argument>& arguments, const Device& device) {
     const std::optional<Target> target = device.target();
     if (!target) {
-      fail(ErrorCode::unsupported_target, where_,
-           fmt::format("Smalt does not compile for {}", device.description()),
-           "put the tensors on Device::best(), which is a Hopper GPU or else the emulator");
+      fail(
+          ErrorCode::unsupported_target, where_,
+          fmt::format("Smalt does not compile for {}", device.description()),
+          "put the tensors on Device::best(), which is a GPU that it does compile for, or else the emulator");
     }
     Signature signature(arguments.size());
     std::ranges::transform(arguments, signature.begin(), type_of);
-    return specialize(signature, *target, &arguments);
+    return specialize(signature, *target, &arguments,
+                      [&](int argument, int axis) { return tensor_in(arguments[argument])->shape()[axis]; });
   }
 
   /// `arguments`, if given, only put sizes into messages.
   std::shared_ptr<Specialization> specialize(const Signature& signature, Target target,
-                                             const std::vector<Argument>* arguments) {
+                                             const std::vector<Argument>* arguments, const Extents& extent) {
     const std::lock_guard lock(mutex_);
+    const auto is_as_fixed = [&](const auto& fixed) {
+      return extent(fixed.first.first, fixed.first.second) == fixed.second;
+    };
     for (const std::shared_ptr<Specialization>& known : specializations_) {
-      if (known->traced.signature == signature && known->traced.target == target) return known;
+      if (known->traced.signature == signature && known->traced.target == target &&
+          std::ranges::all_of(known->traced.launch.fixed_extents, is_as_fixed))
+        return known;
     }
-    check(signature);
+    check(signature, target);
     return specializations_.emplace_back(
-        std::make_shared<Specialization>(trace(signature, target, arguments)));
+        std::make_shared<Specialization>(trace(signature, target, arguments, extent)));
   }
 
   const std::string& place() const { return place_; }
 
  private:
-  void check(const Signature& signature) const {
+  void check(const Signature& signature, Target target) const {
+    if (const int most = limits_of(target).cluster_blocks;
+        options_.cluster_blocks < 1 || options_.cluster_blocks > most) {
+      fail(most == 1 ? ErrorCode::unsupported_target : ErrorCode::invalid_argument, where_,
+           fmt::format("a cluster on {} has 1 to {} blocks, not {}", name_of(target), most,
+                       options_.cluster_blocks),
+           most == 1 ? "clusters are on " + targets_with(&TargetLimits::has_tma) : "use fewer");
+    }
     const std::vector<bool>& takes_tensor = definition_.takes_tensor;
     if (signature.size() != takes_tensor.size()) {
       fail(ErrorCode::invalid_argument, where_,
@@ -136,10 +152,13 @@ class Kernel::State {
     }
   }
 
-  ir::Function trace(const Signature& signature, Target target,
-                     const std::vector<Argument>* arguments) const {
+  ir::Function trace(const Signature& signature, Target target, const std::vector<Argument>* arguments,
+                     const Extents& extent) const {
     ir::Function function{options_.name, target, signature, options_.argument_names, where_};
-    lang::Trace trace(function, [&](int index, bool with_strides) {
+    function.compute.count = options_.warps;
+    function.launch.cluster_blocks = options_.cluster_blocks;
+    function.allows_conversions = options_.conversions == Conversion::allowed;
+    const auto describe = [&](int index, bool with_strides) {
       const std::string& name = options_.argument_names[index];
       const Tensor* tensor = arguments != nullptr ? tensor_in((*arguments)[index]) : nullptr;
       if (tensor == nullptr) return fmt::format("{} ({})", name, signature[index].dtype);
@@ -148,7 +167,8 @@ class Kernel::State {
       for (int64_t& stride : byte_strides) stride *= byte_size(tensor->dtype());
       return fmt::format("{} ({} at {}, with strides of {} bytes)", name, to_string(*tensor), tensor->data(),
                          fmt::join(byte_strides, " and "));
-    });
+    };
+    lang::Trace trace(function, {describe, extent});
     std::vector<Traced> traced;
     traced.reserve(signature.size());
     for (int index = 0; index < std::ssize(signature); ++index) {
@@ -171,27 +191,32 @@ class Kernel::State {
 Kernel::Kernel(Definition definition, KernelOptions options, SourceLocation where)
     : state_(std::make_shared<State>(std::move(definition), std::move(options), where)) {}
 
-CompiledKernel Kernel::compile(const Signature& signature, Target target) const {
-  return CompiledKernel(state_->specialize(signature, target, nullptr));
+CompiledKernel Kernel::compile(const Signature& signature, Target target,
+                               const std::vector<Shape>& shapes) const {
+  return CompiledKernel(state_->specialize(signature, target, nullptr, [&](size_t argument, size_t axis) {
+    return argument < shapes.size() && axis < shapes[argument].size() ? std::optional(shapes[argument][axis])
+                                                                      : std::nullopt;
+  }));
 }
 
 CompiledKernel Kernel::compile(const std::vector<Argument>& arguments) const {
   return CompiledKernel(state_->specialize(arguments, state_->device_of(arguments)));
 }
 
-void Kernel::launch(const std::vector<Argument>& arguments, Stream stream) const {
+void Kernel::launch(const std::vector<Argument>& arguments, const LaunchOptions& options) const {
   const Device device = state_->device_of(arguments);
   const std::shared_ptr<Specialization> compiled = state_->specialize(arguments, device);
   const runtime::Call call(compiled->lowered, arguments);
   call.check();
-  const int64_t work = call.work_count();
-  if (work == 0) return;
+  const int64_t blocks = call.block_count(options.blocks);
+  if (blocks == 0) return;
 
   runtime::Backend& backend = device.backend();
   const Specialization::Resident& resident = compiled->load_on(backend);
   LaunchShape shape = compiled->shape();
-  shape.grid[0] = std::min<int64_t>(work * shape.cluster[0], resident.blocks);
-  runtime::launch_checked(backend, *resident.kernel, shape, call.pack(backend), stream, state_->place());
+  shape.grid[0] = compiled->lowered.launch.grid ? std::min<int64_t>(blocks, resident.blocks) : blocks;
+  runtime::launch_checked(backend, *resident.kernel, shape, call.pack(backend), options.stream,
+                          state_->place());
 }
 
 }  // namespace smalt

@@ -16,11 +16,12 @@ Specialization::Specialization(ir::Function function) : traced(function), lowere
 
 LaunchShape Specialization::shape() const {
   const ir::LaunchPlan& plan = lowered.launch;
-  const Dim3 cluster{static_cast<uint32_t>(plan.cluster_blocks()), 1, 1};
+  const Dim3 cluster{static_cast<uint32_t>(plan.cluster_blocks), 1, 1};
   return {cluster,
           {static_cast<uint32_t>(plan.threads), 1, 1},
           cluster,
-          static_cast<uint32_t>(plan.shared_bytes)};
+          static_cast<uint32_t>(plan.shared_bytes),
+          plan.overlaps_prior_kernel};
 }
 
 const Specialization::Resident& Specialization::load_on(Backend& backend) {
@@ -30,11 +31,11 @@ const Specialization::Resident& Specialization::load_on(Backend& backend) {
 
   Resident resident{backend.load(ptx, lowered.name, lowered.name + ".ptx", shape().shared_bytes)};
   resident.blocks = backend.resident_blocks(*resident.kernel, shape());
-  if (resident.blocks < lowered.launch.cluster_blocks()) {
+  if (resident.blocks < lowered.launch.cluster_blocks) {
     fail(ErrorCode::device_failure, lowered.where,
          fmt::format(
              "{} cannot hold a cluster of {} blocks, each with {} threads and {} bytes of shared memory",
-             backend.info().description, lowered.launch.cluster_blocks(), lowered.launch.threads,
+             backend.info().description, lowered.launch.cluster_blocks, lowered.launch.threads,
              lowered.launch.shared_bytes),
          "pass {.cluster_blocks = 1} to tiles(), or use a device with more SMs");
   }
@@ -46,6 +47,7 @@ const Specialization::Resident& Specialization::load_on(Backend& backend) {
 const std::string& CompiledKernel::ptx() const { return compiled_->ptx; }
 std::string CompiledKernel::traced_ir() const { return to_string(compiled_->traced); }
 std::string CompiledKernel::lowered_ir() const { return to_string(compiled_->lowered); }
+const std::vector<std::string>& CompiledKernel::conversions() const { return compiled_->lowered.conversions; }
 std::string CompiledKernel::jit_log(const Device& device) const {
   return compiled_->load_on(device.backend()).kernel->jit_log;
 }

@@ -24,9 +24,9 @@ Shape row_major_strides(const Shape& shape) {
 
 /// Afterwards, no product of these extents and strides can overflow.
 void check_geometry(const Shape& shape, const Shape& strides, DType dtype, SourceLocation where) {
-  if (dtype != f16 && dtype != bf16 && dtype != f32 && dtype != i32 && dtype != i64) {
+  if (!is_storable(dtype)) {
     fail(ErrorCode::dtype_mismatch, where, fmt::format("a tensor cannot hold {}", dtype),
-         "choose from: f16, bf16, f32, i32, i64");
+         "use an integer or a float of 8 to 64 bits");
   }
   if (shape.empty() || shape.size() > kMaxTensorRank ||
       (!strides.empty() && strides.size() != shape.size())) {
@@ -52,19 +52,23 @@ void check_geometry(const Shape& shape, const Shape& strides, DType dtype, Sourc
 }
 
 void encode(float value, DType dtype, std::byte* element, SourceLocation where) {
-  const float limit = dtype == i32 ? 0x1p31F : 0x1p63F;
-  if (!is_float(dtype) && !(value >= -limit && value < limit)) {
-    fail(ErrorCode::dtype_mismatch, where, fmt::format("the value {} does not fit an {}", value, dtype));
+  const float limit = std::ldexp(1.0F, bit_size(dtype) - (is_unsigned(dtype) ? 0 : 1));
+  if (!is_float(dtype) && !(value >= (is_unsigned(dtype) ? 0 : -limit) && value < limit)) {
+    fail(ErrorCode::dtype_mismatch, where, fmt::format("the value {} does not fit {}", value, dtype));
   }
-  const int64_t bits = is_float(dtype) ? encode_float(value, dtype) : static_cast<int64_t>(value);
+  const uint64_t bits = is_float(dtype) ? encode_float(value, dtype)
+                        : value < 0     ? static_cast<int64_t>(value)
+                                        : static_cast<uint64_t>(value);
   std::memcpy(element, &bits, byte_size(dtype));  // The low bytes: CUDA's hosts are little-endian.
 }
 
 float decode(const std::byte* element, DType dtype) {
-  int64_t bits = 0;
+  uint64_t bits = 0;
   std::memcpy(&bits, element, byte_size(dtype));
   if (is_float(dtype)) return static_cast<float>(decode_float(bits, dtype));
-  return static_cast<float>(dtype == i32 ? static_cast<int32_t>(bits) : bits);
+  const int spare = 64 - bit_size(dtype);
+  return is_unsigned(dtype) ? static_cast<float>(bits)
+                            : static_cast<float>(static_cast<int64_t>(bits << spare) >> spare);
 }
 
 }  // namespace

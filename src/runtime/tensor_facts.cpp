@@ -34,8 +34,14 @@ std::pair<int64_t, int64_t> pitch_and_width(const Tensor& tensor) {
 
 ArgumentType type_of(const Tensor& tensor) {
   const int size = byte_size(tensor.dtype());
-  ArgumentType type{tensor.dtype(), true, tensor.rank(), tensor.rank() - 1, kTmaAlignment, size};
-  if (element_count(tensor.shape()) == 0) return type;
+  ArgumentType type{tensor.dtype(),
+                    true,
+                    tensor.rank(),
+                    tensor.rank() - 1,
+                    kTmaAlignment,
+                    size,
+                    element_count(tensor.shape()) == 0};
+  if (type.is_empty) return type;
 
   type.contiguous_axis = contiguous_axis(tensor);
   const int64_t row_bytes = size * (type.contiguous_axis < 0 ? 1 : tensor.shape()[type.contiguous_axis]);

@@ -5,27 +5,37 @@
 namespace smalt {
 namespace {
 
+enum class Family : uint8_t { signed_integer, unsigned_integer, floating };
+using enum Family;
+
 struct DTypeInfo {
   std::string_view name;
-  int bytes;
-  bool is_float;
+  int bits;
+  Family family;
 };
 
 // In the order of the enumerators.
-constexpr std::array<DTypeInfo, 13> kDTypes{{
-    {"boolean", 1, false},
-    {"i8", 1, false},
-    {"u8", 1, false},
-    {"i32", 4, false},
-    {"i64", 8, false},
-    {"f16", 2, true},
-    {"bf16", 2, true},
-    {"f32", 4, true},
-    {"f64", 8, true},
-    {"e4m3", 1, true},
-    {"e5m2", 1, true},
-    {"ue8m0", 1, true},
-    {"e2m1x2", 1, true},
+constexpr std::array<DTypeInfo, 20> kDTypes{{
+    {"boolean", 8, unsigned_integer},
+    {"i4", 4, signed_integer},
+    {"u4", 4, unsigned_integer},
+    {"i8", 8, signed_integer},
+    {"u8", 8, unsigned_integer},
+    {"i16", 16, signed_integer},
+    {"u16", 16, unsigned_integer},
+    {"i32", 32, signed_integer},
+    {"u32", 32, unsigned_integer},
+    {"i64", 64, signed_integer},
+    {"u64", 64, unsigned_integer},
+    {"f16", 16, floating},
+    {"bf16", 16, floating},
+    {"tf32", 32, floating},
+    {"f32", 32, floating},
+    {"f64", 64, floating},
+    {"e4m3", 8, floating},
+    {"e5m2", 8, floating},
+    {"ue8m0", 8, floating},
+    {"e2m1x2", 8, floating},
 }};
 
 const DTypeInfo& info(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)); }
@@ -33,8 +43,11 @@ const DTypeInfo& info(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype
 }  // namespace
 
 std::string_view name_of(DType dtype) { return info(dtype).name; }
-int byte_size(DType dtype) { return info(dtype).bytes; }
-bool is_float(DType dtype) { return info(dtype).is_float; }
+int bit_size(DType dtype) { return info(dtype).bits; }
+int byte_size(DType dtype) { return (info(dtype).bits + 7) / 8; }
+bool is_float(DType dtype) { return info(dtype).family == floating; }
+bool is_unsigned(DType dtype) { return info(dtype).family == unsigned_integer; }
+bool is_storable(DType dtype) { return dtype >= i8 && dtype <= e5m2; }
 
 std::optional<DType> parse_dtype(std::string_view name) {
   for (size_t index = 0; index < kDTypes.size(); ++index) {

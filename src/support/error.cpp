@@ -12,7 +12,9 @@ namespace {
 // Both in the order of the enumerators.
 constexpr std::array kCodeNames{
     "shape-mismatch",         "dtype-mismatch",
-    "invalid-tile",           "invalid-argument",
+    "invalid-tile",           "invalid-layout",
+    "invalid-view",           "not-divisible",
+    "unmasked-padding",       "invalid-argument",
     "misaligned-tensor",      "overlapping-tensors",
     "shared-memory-exceeded", "registers-exceeded",
     "layout-conflict",        "escaped-value",

@@ -10,44 +10,67 @@ namespace {
 constexpr int kDoubleFraction = 52;
 constexpr int kDoubleBias = 1023;
 
-/// Rounds to a 16-bit IEEE format with `fraction_bits` stored bits of significand.
-uint32_t encode_half(double value, int fraction_bits) {
-  const int bias = (1 << (14 - fraction_bits)) - 1;
-  const uint64_t infinity = 0x7fffU >> fraction_bits << fraction_bits;
-  const auto bits = std::bit_cast<uint64_t>(value);
-  const uint32_t sign = bits >> 63 << 15;
-  if (std::isnan(value)) return sign | 0x7fffU;
+/// A float of 8 or 16 bits. Magnitudes are bit patterns.
+struct Format {
+  int sign_bit;
+  int fraction_bits;
+  int bias;
+  uint64_t largest_finite;
+  uint64_t on_overflow;
+  bool has_infinity;
+};
 
-  const int exponent = static_cast<int>(bits >> kDoubleFraction & 0x7ff) - kDoubleBias + bias;
-  const int dropped = kDoubleFraction - fraction_bits + std::max(1 - exponent, 0);
+Format format_of(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return {15, 10, 15, 0x7bff, 0x7c00, true};
+    case DType::bf16: return {15, 7, 127, 0x7f7f, 0x7f80, true};
+    case DType::e5m2: return {7, 2, 15, 0x7b, 0x7b, true};
+    default: return {7, 3, 7, 0x7e, 0x7e, false};
+  }
+}
+
+uint64_t encode_narrow(double value, const Format& format) {
+  const auto bits = std::bit_cast<uint64_t>(value);
+  const uint64_t sign = bits >> 63 << format.sign_bit;
+  if (std::isnan(value)) return sign | ((uint64_t{1} << format.sign_bit) - 1);
+
+  const int exponent = static_cast<int>(bits >> kDoubleFraction & 0x7ff) - kDoubleBias + format.bias;
+  const int dropped = kDoubleFraction - format.fraction_bits + std::max(1 - exponent, 0);
   if (dropped > kDoubleFraction + 1) return sign;
   const uint64_t hidden_one = uint64_t{1} << kDoubleFraction;
   const uint64_t significand = (bits & (hidden_one - 1)) | hidden_one;
   const uint64_t odd = significand >> dropped & 1;
   const uint64_t rounded = (significand + (uint64_t{1} << (dropped - 1)) - 1 + odd) >> dropped;
   // The hidden one adds into the exponent field, which also absorbs a carry out of the fraction.
-  const uint64_t magnitude = (static_cast<uint64_t>(std::max(exponent - 1, 0)) << fraction_bits) + rounded;
-  return sign | std::min(magnitude, infinity);
+  const uint64_t magnitude =
+      (static_cast<uint64_t>(std::max(exponent - 1, 0)) << format.fraction_bits) + rounded;
+  return sign | std::min(magnitude, format.on_overflow);
 }
 
-double decode_f16(uint32_t bits) {
-  const uint32_t magnitude = bits & 0x7fff;
-  const bool is_finite = magnitude < 0x7c00;
-  // Placed in an f32's fields, a finite f16 is too small by the difference of the two exponent biases.
-  const auto widened = std::bit_cast<float>(magnitude << 13 | (is_finite ? 0 : 0x7f800000));
-  return static_cast<double>(widened) * ((bits & 0x8000) != 0 ? -0x1p112 : 0x1p112);
+double decode_narrow(uint64_t bits, const Format& format) {
+  const uint64_t magnitude = bits & ((uint64_t{1} << format.sign_bit) - 1);
+  const double sign = (bits >> format.sign_bit & 1) != 0 ? -1 : 1;
+  if (magnitude > format.largest_finite) {
+    return format.has_infinity && magnitude == format.largest_finite + 1 ? sign * INFINITY : NAN;
+  }
+  // Placed in a double's fields, the number is too small by the difference of the two exponent biases.
+  const auto scale =
+      std::bit_cast<double>(static_cast<uint64_t>(2 * kDoubleBias - format.bias) << kDoubleFraction);
+  return sign * scale * std::bit_cast<double>(magnitude << (kDoubleFraction - format.fraction_bits));
 }
 
 }  // namespace
 
-uint32_t encode_float(double value, DType dtype) {
-  if (dtype == f32) return std::bit_cast<uint32_t>(static_cast<float>(value));
-  return encode_half(value, dtype == f16 ? 10 : 7);
+uint64_t encode_float(double value, DType dtype) {
+  if (dtype == f64) return std::bit_cast<uint64_t>(value);
+  if (dtype == f32 || dtype == tf32) return std::bit_cast<uint32_t>(static_cast<float>(value));
+  return encode_narrow(value, format_of(dtype));
 }
 
-double decode_float(uint32_t bits, DType dtype) {
-  if (dtype == f16) return decode_f16(bits);
-  return std::bit_cast<float>(dtype == bf16 ? bits << 16 : bits);
+double decode_float(uint64_t bits, DType dtype) {
+  if (dtype == f64) return std::bit_cast<double>(bits);
+  if (dtype == f32 || dtype == tf32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  return decode_narrow(bits, format_of(dtype));
 }
 
 }  // namespace smalt

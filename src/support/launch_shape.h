@@ -16,10 +16,11 @@ constexpr uint64_t volume(const Dim3& size) { return uint64_t{size[0]} * size[1]
 
 /// The geometry of a launch, as the CUDA driver takes it.
 struct LaunchShape {
-  Dim3 grid{1, 1, 1};         ///< In blocks, not clusters.
-  Dim3 block{1, 1, 1};        ///< In threads.
-  Dim3 cluster{1, 1, 1};      ///< In blocks.
-  uint32_t shared_bytes = 0;  ///< Dynamic shared memory, on top of what the PTX declares.
+  Dim3 grid{1, 1, 1};                  ///< In blocks, not clusters.
+  Dim3 block{1, 1, 1};                 ///< In threads.
+  Dim3 cluster{1, 1, 1};               ///< In blocks.
+  uint32_t shared_bytes = 0;           ///< Dynamic shared memory, on top of what the PTX declares.
+  bool overlaps_prior_kernel = false;  ///< Programmatic dependent launch.
 };
 
 /// The first rule that `shape` breaks, with the values.

@@ -14,14 +14,34 @@ struct TargetInfo {
 };
 
 // In the order of the enumerators.
-constexpr std::array<TargetInfo, 1> kTargets{{
-    {"sm_90a", {.shared_bytes = 227 * 1024, .registers = 64 * 1024, .threads = 1024, .cluster_blocks = 8}},
+constexpr std::array<TargetInfo, 5> kTargets{{
+    {"sm_80", {163 * 1024, 64 * 1024, 1024, 1, 80, 70}},
+    {"sm_86", {99 * 1024, 64 * 1024, 1024, 1, 86, 71}},
+    {"sm_89", {99 * 1024, 64 * 1024, 1024, 1, 89, 78}},
+    {"sm_90a", {227 * 1024, 64 * 1024, 1024, 8, 90, 80}},
+    {"sm_120a", {99 * 1024, 64 * 1024, 1024, 8, 120, 87}},
 }};
 
 }  // namespace
 
 std::string_view name_of(Target target) { return kTargets.at(static_cast<size_t>(target)).name; }
 const TargetLimits& limits_of(Target target) { return kTargets.at(static_cast<size_t>(target)).limits; }
+
+std::optional<Target> target_for(int capability) {
+  for (size_t index = 0; index < kTargets.size(); ++index) {
+    if (kTargets[index].limits.capability == capability) return static_cast<Target>(index);
+  }
+  return std::nullopt;
+}
+
+std::string targets_with(bool (TargetLimits::*has_feature)() const) {
+  std::string names;
+  for (const TargetInfo& target : kTargets) {
+    if ((target.limits.*has_feature)())
+      names += fmt::format("{}{}", names.empty() ? "" : " and ", target.name);
+  }
+  return names;
+}
 
 Target parse_target(std::string_view name) {
   std::string known;

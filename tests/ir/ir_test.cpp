@@ -20,7 +20,7 @@ class Ir : public ::testing::Test {
 };
 
 TEST_F(Ir, PrintsNestedRegionsWithTheirLines) {
-  const Scalar warp = builder.index(Op::warp_index);
+  const Expr warp = builder.index(Op::warp_index);
   builder.when(warp * 2 + 0 < 6, [&] { builder.effect(Op::wgmma_wait, {}, 1); });
   verify(function, "building");
   EXPECT_THAT(to_string(function), HasSubstr("body {\n"
@@ -41,7 +41,7 @@ TEST_F(Ir, FoldsConstantsWithTheDevicesWrapAround) {
 
 TEST_F(Ir, RejectsAValueUsedAfterItsRegion) {
   ValueId inner = kNoValue;
-  builder.when(builder.value(Op::elect, {boolean}), [&] { inner = builder.index(Op::block_index); });
+  builder.when(builder.index(Op::warp_index) < 1, [&] { inner = builder.index(Op::block_index); });
   builder.effect(Op::barrier_arrive, {inner});
   expect_invalid("after a pass, `barrier_arrive` breaks a rule of the IR: an operand is not defined here");
 }

@@ -33,6 +33,63 @@ TEST(Elementwise, IntegerArithmeticMatchesTheHost) {
     EXPECT_THAT(mapped({5, -6}, dtype, dtype, bits), ElementsAre(bits(5), bits(-6)));
 }
 
+TEST(Elementwise, AnglesAndErfAreWithinTheirStatedErrors) {
+  struct Function {
+    Unary device;
+    double (*host)(double);
+    double absolute;
+  };
+  const Function functions[] = {
+      {[](Value x) { return sin(x); }, std::sin, 1e-6},
+      {[](Value x) { return cos(x); }, std::cos, 1e-6},
+      {[](Value x) { return erf(x); }, std::erf, 3e-7},
+      {[](Value x) { return rsqrt(abs(x) + 1); }, [](double x) { return 1 / std::sqrt(std::abs(x) + 1); }, 0},
+      {[](Value x) { return atan2(x, -3); }, [](double x) { return std::atan2(x, -3); }, 0},
+      {[](Value x) { return atan2(-0.5, x); }, [](double x) { return std::atan2(-0.5, x); }, 0},
+      {[](Value x) { return power(abs(x) + 1, -3); }, [](double x) { return std::pow(std::abs(x) + 1, -3); },
+       0},
+  };
+  const std::vector<float> inputs =
+      tabulate(1, 4001, [](int /*row*/, int index) { return (index - 2000) / 100.0; });
+  for (const Function& function : functions) {
+    const std::vector<float> got = mapped(inputs, f32, f32, function.device);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const double wanted = function.host(inputs[index]);
+      ASSERT_NEAR(got[index], wanted, 2e-6 * std::abs(wanted) + function.absolute)
+          << "function " << &function - functions << " at " << inputs[index];
+    }
+  }
+}
+
+TEST(Elementwise, RoundsDividesAndCountsAsPythonDoes) {
+  for (DType dtype : {f32, f64, bf16}) {
+    const std::vector<float> inputs{-2.5, -0.5, 0, 1.5, 7};
+    EXPECT_THAT(mapped(inputs, dtype, f32, [](Value x) { return round(x); }), ElementsAre(-2, 0, 0, 2, 7));
+    EXPECT_THAT(mapped(inputs, dtype, f32, [](Value x) { return floor(x) * 10 + ceil(x); }),
+                ElementsAre(-32, -10, 0, 12, 77));
+    EXPECT_THAT(mapped(inputs, dtype, f32, [](Value x) { return modulo(x, -2); }),
+                ElementsAre(-0.5, -0.5, 0, -0.5, -1));
+    EXPECT_THAT(mapped(inputs, dtype, f32, [](Value x) { return copysign(clamp(x, -1, 2), -sign(x)); }),
+                ElementsAre(1, 0.5, 0, -1.5, -2));
+    EXPECT_TRUE(std::isnan(mapped({NAN}, dtype, f32, [](Value x) { return maximum(x, 1); })[0]));
+  }
+  for (DType dtype : {i8, i32, i64}) {
+    EXPECT_THAT(
+        mapped({-7, 7, -6}, dtype, i32, [](Value x) { return floor_divide(x, 3) * 10 + modulo(x, 3); }),
+        ElementsAre(-28, 21, -20));
+    const int bits = bit_size(dtype);
+    EXPECT_THAT(mapped({0, 5, -1}, dtype, i32, [](Value x) { return leading_zeros(x); }),
+                ElementsAre(bits, bits - 3, 0));
+    EXPECT_THAT(mapped({0, 5, -1}, dtype, i32, [](Value x) { return count_ones(x); }),
+                ElementsAre(0, 2, bits));
+  }
+  EXPECT_THAT(mapped({200, 100}, u8, i32, [](Value x) { return x + x; }), ElementsAre(144, 200));
+  EXPECT_THAT(mapped({0x1p31F, 4}, u32, u32, [](Value x) { return (x >> 1) / 2 + (x > 5); }),
+              ElementsAre(0x1p29F, 1));
+  EXPECT_THAT(mapped({1, 2, 3}, i32, i32, [](Value x) { return update_slice(x, 0, 1, full({1}, 9, i32)); }),
+              ElementsAre(1, 9, 3));
+}
+
 TEST(Elementwise, SixteenBitArithmeticRoundsAfterEachOperation) {
   EXPECT_THAT(mapped({2.5, 256}, bf16, f32, [](Value x) { return x + 1 + 1; }), ElementsAre(4.5, 256));
   EXPECT_THAT(mapped({2.5, 2048}, f16, f32, [](Value x) { return x + 1 + 1; }), ElementsAre(4.5, 2048));

@@ -31,10 +31,14 @@ TEST(Mma, NamesTheShapeThatWouldFit) {
   expect_error(compiling({{64, 64}, {64, 32}, {32, 128}}), ErrorCode::shape_mismatch,
                {"64 x 64", "make the accumulator 64 x 128"}, "mma(sum, x, y)");
   expect_error(compiling({{64, 64}, {64, 32}, {64, 64}}), ErrorCode::shape_mismatch,
-               {"64 x 32 by 64 x 64", "make the right tile 32 x 64"});
-  expect_error(compiling({{100, 60}, {100, 32}, {32, 60}}), ErrorCode::invalid_tile, {"make it 128 x 64"});
+               {"64 x 32 is multiplied by 64 x 64", "make the right tile 32 x 64"});
+  expect_error(compiling({{100, 60}, {100, 32}, {32, 60}}), ErrorCode::invalid_tile,
+               {"112 x 64, or 128 x 64 for wgmma"});
   expect_error(compiling({{64, 64}, {64, 24}, {24, 64}}), ErrorCode::invalid_tile, {"make it 32"});
-  expect_error(compiling({{64, 64}, {64, 20}, {20, 64}}), ErrorCode::invalid_tile, {"make it 64 x 24"});
+  expect_error(compiling({{64, 64}, {64, 32}, {64, 32}}), ErrorCode::shape_mismatch,
+               {"transposing the right operand would also fit"});
+  expect_error(compiling({{128, 64}, {64, 32}, {32, 64}}), ErrorCode::shape_mismatch,
+               {"make the accumulator 64 x 64", "transposing an operand would not help"});
 }
 
 TEST(Mma, SaysWhatFitsInSharedMemoryAndRegisters) {
@@ -61,10 +65,6 @@ TEST(Mma, ChecksEachCallsTensors) {
                {"16 x 24 bf16", "24 x 32 f16"}, "mma(sum, x, y)");
   expect_error(calling(filled({16, 24}, f32, 1), filled({24, 32}, f32, 1), c), ErrorCode::dtype_mismatch,
                {"f32"});
-  expect_error(calling(filled({16, 21}, bf16, 1), b.slice(0, 0, 21), c), ErrorCode::misaligned_tensor,
-               {"strides of 42 and 2 bytes"});
-  expect_error(calling(filled({16, 32}, bf16, 1).slice(1, 1, 25), b, c), ErrorCode::misaligned_tensor,
-               {"multiples of 16 bytes"});
   expect_error(calling(c.slice(1, 0, 24), b, c), ErrorCode::overlapping_tensors, {"shares memory with a"});
   EXPECT_THAT(c.to_vector(), Each(7));
 }
@@ -74,8 +74,7 @@ TEST(Mma, TakesOnlyPipelinedTiles) {
     Accumulator sum({64, 64});
     mma(sum, a.tile({0, 0}, {64, 64}), a.tile({0, 0}, {64, 64}));
   };
-  expect_error([&] { compile_for(direct, 1); }, ErrorCode::misplaced_operation, {"pipeline()"},
-               "mma(sum, a.tile");
+  expect_error([&] { compile_for(direct, 1); }, ErrorCode::invalid_view, {"pipeline()"}, "mma(sum, a.tile");
 }
 
 }  // namespace

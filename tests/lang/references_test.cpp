@@ -68,7 +68,7 @@ TEST(References, RejectsMisuse) {
   const auto trace = [](const std::function<void(Ref)>& body, DType dtype = f32) {
     return [=] { compile_for(body, 1, dtype); };
   };
-  expect_error(trace([](Ref a) { load(a); }), ErrorCode::invalid_tile, {"whole tensor"}, "load(a);");
+  expect_error(trace([](Ref a) { load(a); }), ErrorCode::invalid_view, {"whole tensor"}, "load(a);");
   expect_error(trace([](Ref a) { a.tile({0}, {8}); }), ErrorCode::shape_mismatch, {"1 axes", "has 2"});
   expect_error(trace([](Ref a) {
                  a.tile({0}, {8, 8});

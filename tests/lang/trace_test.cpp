@@ -83,7 +83,8 @@ TEST(Trace, RejectsValuesThatEscape) {
     for (Value i : range(4)) last = i + 1;
     last + 1;
   };
-  expect_error([&] { compile_for(leaks, 1); }, ErrorCode::escaped_value, {"inside the loop at"}, "last + 1");
+  expect_error([&] { compile_for(leaks, 1); }, ErrorCode::escaped_value, {"inside the loop or branch at"},
+               "last + 1");
 
   std::optional<Value> kept;
   compile_for([&](Ref a) { kept.emplace(a.extent(0)); }, 1);

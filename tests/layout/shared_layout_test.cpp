@@ -1,4 +1,4 @@
-#include "layout/shared_layout.h"
+#include "layout/fragments.h"
 
 #include <gtest/gtest.h>
 

@@ -16,20 +16,18 @@ using ops::MatmulConfig;
 
 constexpr std::array kOrders{Order::row_major, Order::column_major};
 
-void expect_correct(const MatmulProblem& problem, int sm_count = 2) {
-  const bench::MatmulCase subject(problem, small_card(sm_count));
-  SCOPED_TRACE(to_string(problem) + " " + bench::to_string(subject.config()) + " seed " +
-               std::to_string(problem.seed));
+void expect_correct(const MatmulProblem& problem, int sm_count = 2, Target target = Target::sm_90a) {
+  const bench::MatmulCase subject(problem, small_card(sm_count, target));
+  SCOPED_TRACE(problem.description() + " " + subject.tiles() + " seed " + std::to_string(problem.setup.seed));
   subject.run();
   const bench::Verdict verdict = subject.verify();
   EXPECT_LE(verdict.worst, 1);
   EXPECT_EQ(verdict.damaged_guards, 0);
 }
 
-std::string ptx_of(const MatmulProblem& problem) {
-  return ops::matmul_kernel(problem.config.value_or(MatmulConfig()), problem.has_bias, problem.activation)
-      .compile(problem.signature(), Target::sm_90a)
-      .ptx();
+std::string ptx_of(MatmulProblem problem) {
+  problem.config = problem.config.value_or(MatmulConfig());
+  return problem.compile(Target::sm_90a).ptx();
 }
 
 /// Each dtype and order of the inputs, at widths 256 and 208; the epilogue alternates.
@@ -37,7 +35,7 @@ std::vector<MatmulProblem> main_variants() {
   std::vector<MatmulProblem> variants;
   for (int bits = 0; bits < 16; ++bits) {
     const bool is_fused = std::popcount(static_cast<unsigned>(bits)) % 2 == 1;
-    variants.push_back({.dtype = (bits & 1) != 0 ? f16 : bf16,
+    variants.push_back({.setup = {(bits & 1) != 0 ? f16 : bf16},
                         .a_order = kOrders.at(bits >> 1 & 1),
                         .b_order = kOrders.at(bits >> 2 & 1),
                         .has_bias = is_fused,
@@ -57,20 +55,22 @@ TEST(Matmul, EveryMainVariantHandlesARaggedProduct) {
 TEST(Matmul, EveryMainVariantAssemblesCleanly) {
   for (const MatmulProblem& problem : main_variants()) {
     EXPECT_THAT(blemishes_in(assemble(ptx_of(problem), Target::sm_90a).report), IsEmpty())
-        << to_string(problem);
+        << problem.description();
   }
 }
 
 TEST(Matmul, EveryConfigurationThatItChoosesAssemblesCleanly) {
   std::set<MatmulConfig> chosen;
   for (int m = 1; m < 20000; m = m * 3 / 2 + 1) {
-    for (int n = 1; n < 20000; n = n * 3 / 2 + 1) chosen.insert(ops::choose_matmul_config(m, n, 132));
+    for (int n = 1; n < 20000; n = n * 3 / 2 + 1)
+      chosen.insert(ops::choose_matmul_config(m, n, Target::sm_90a, 132));
   }
-  EXPECT_EQ(ops::choose_matmul_config(4096, 4096, 132), MatmulConfig());
-  EXPECT_EQ(ops::choose_matmul_config(8192, 8192, 132), MatmulConfig());
+  EXPECT_EQ(ops::choose_matmul_config(4096, 4096, Target::sm_90a, 132), MatmulConfig());
+  EXPECT_EQ(ops::choose_matmul_config(8192, 8192, Target::sm_90a, 132), MatmulConfig());
   for (const MatmulConfig& config : chosen) {
     const std::string ptx = ptx_of({.has_bias = true, .activation = Activation::gelu, .config = config});
-    EXPECT_THAT(blemishes_in(assemble(ptx, Target::sm_90a).report), IsEmpty()) << bench::to_string(config);
+    EXPECT_THAT(blemishes_in(assemble(ptx, Target::sm_90a).report), IsEmpty())
+        << config.tile_m << " x " << config.tile_n;
   }
 }
 
@@ -103,18 +103,38 @@ TEST(Matmul, MatchesFloat64OverRandomShapesAndConfigurations) {
   const auto pick = [&](int count) { return static_cast<int>(generator() % count); };
   const auto extent = [&](int most) { return pick(2) == 0 ? 8 * (1 + pick(most / 8)) : 1 + pick(most); };
   for (uint64_t seed = 0; seed < 120; ++seed) {
-    MatmulProblem problem{extent(600), extent(600), extent(300), pick(2) == 0 ? f16 : bf16};
+    MatmulProblem problem{extent(600), extent(600), extent(300), {pick(2) == 0 ? f16 : bf16}};
     if (pick(4) == 0) problem.out_dtype = f32;
     for (Order* order : {&problem.a_order, &problem.b_order, &problem.out_order})
       *order = kOrders.at(pick(2));
     problem.has_bias = pick(2) == 0;
     problem.activation = static_cast<Activation>(pick(4));
-    problem.seed = seed;
-    problem.margin = 8 * pick(2);
+    problem.setup.seed = seed;
+    problem.setup.margin = 8 * pick(2);
     const int rows = 64 * (1 + pick(4));
     if (pick(5) != 0)
       problem.config = {rows, 8 * (1 + pick(rows > 128 ? 24 : 32)), 16 * (1 + pick(4)), pick(4), 1 + pick(2)};
     expect_correct(problem, 2 + pick(4));
+  }
+}
+
+TEST(Matmul, TakesAnyAlignmentOnEveryTarget) {
+  for (Target target : kTargets) {
+    for (int bits = 0; bits < 12; ++bits) {
+      const int k = std::array{511, 250, 260}.at(bits / 4);  // Rows that are multiples of 2, 4 and 8 bytes.
+      expect_correct({200,
+                      131 + bits,
+                      k,
+                      {bf16, 1, bits % 3 == 0 ? 1 : 0},
+                      {},
+                      kOrders.at(bits & 1),
+                      kOrders.at(bits >> 1 & 1),
+                      Order::row_major,
+                      true},
+                     2, target);
+    }
+    expect_correct({300, 264, 200}, 1, target);
+    expect_correct({4, 4, 0}, 1, target);
   }
 }
 

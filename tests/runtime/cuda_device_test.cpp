@@ -14,7 +14,7 @@ namespace {
 
 using stand_in::controls;
 
-static_assert(sizeof(runtime::cuda::ClusterAttribute) == sizeof(CUlaunchAttribute));
+static_assert(sizeof(runtime::cuda::LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(sizeof(runtime::cuda::LaunchConfig) == sizeof(CUlaunchConfig));
 static_assert(sizeof(TensorMap) == sizeof(CUtensorMap));
 
@@ -42,7 +42,7 @@ class CudaDevice : public ::testing::Test {
     const Tensor a = small_integers({rows, 16}, bf16, 1, device);
     const Tensor b = small_integers({16, 264}, bf16, 2, device);
     const Tensor c = Tensor::empty({rows, 264}, f16, device);
-    kernel.launch({a, b, c}, stream);
+    kernel.launch({a, b, c}, {stream});
     EXPECT_EQ(c.to_vector(), host_product(a, b));
   }
 
@@ -124,7 +124,7 @@ TEST_F(CudaDevice, RefusesMixedDevicesAndOtherArchitectures) {
       },
       ErrorCode::invalid_argument, {"cuda:0", "emulator"});
   expect_error([&] { multiply(Device::cuda(1), matmul()); }, ErrorCode::unsupported_target,
-               {"Stand-in Ampere (sm_80"});
+               {"Stand-in Volta (sm_70"});
   expect_error([] { Tensor::empty({int64_t{1} << 40}, f32, Device::cuda()); }, ErrorCode::device_failure,
                {"OUT_OF_MEMORY"});
 }

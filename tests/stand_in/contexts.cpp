@@ -1,4 +1,5 @@
-// Devices, contexts, streams, events and memory. Device 0 is a Hopper card and device 1 an Ampere one.
+// Devices, contexts, streams, events and memory. Device 0 is a Hopper card and device 1 a Volta one, which
+// Smalt does not compile for.
 
 #include <array>
 #include <chrono>
@@ -107,7 +108,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   STAND_IN_ENTER(false);
   STAND_IN_REQUIRE(is_device(device), CUDA_ERROR_INVALID_DEVICE);
-  std::snprintf(name, length, "Stand-in %s", device == 0 ? "Hopper" : "Ampere");
+  std::snprintf(name, length, "Stand-in %s", device == 0 ? "Hopper" : "Volta");
   return CUDA_SUCCESS;
 }
 
@@ -116,7 +117,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   STAND_IN_REQUIRE(is_device(device), CUDA_ERROR_INVALID_DEVICE);
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = kSmCount; break;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = device == 0 ? 9 : 8; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = device == 0 ? 9 : 7; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
     default: return CUDA_ERROR_INVALID_VALUE;
   }

@@ -48,6 +48,7 @@ CUresult read_shape(const CUlaunchConfig* config, CUfunction function, LaunchSha
            {config->blockDimX, config->blockDimY, config->blockDimZ}};
   shape.shared_bytes = config->sharedMemBytes;
   for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) continue;
     STAND_IN_REQUIRE(attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, CUDA_ERROR_INVALID_VALUE);
     shape.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y,
                      attribute.value.clusterDim.z};

@@ -18,7 +18,12 @@ using ::testing::IsEmpty;
 using ::testing::Not;
 
 /// So few SMs that persistent blocks get several tiles each.
-inline Device small_card(int sm_count = 2) { return Device::emulator({.sm_count = sm_count}); }
+inline Device small_card(int sm_count = 2, Target target = Target::sm_90a) {
+  return Device::emulator({.sm_count = sm_count, .target = target});
+}
+
+inline constexpr std::array kTargets{Target::sm_80, Target::sm_86, Target::sm_89, Target::sm_90a,
+                                     Target::sm_120a};
 
 inline size_t count_of(const Shape& shape) {
   size_t count = 1;
@@ -87,6 +92,32 @@ inline void expect_error(const std::function<void()>& action, ErrorCode code,
 template <typename Function>
 CompiledKernel compile_for(Function function, size_t matrices, DType dtype = bf16) {
   return Kernel(function).compile(Signature(matrices, ArgumentType::row_major(dtype)), Target::sm_90a);
+}
+
+inline void expect_clean_assembly(const CompiledKernel& kernel, Target target) {
+  EXPECT_THAT(blemishes_in(assemble(kernel.ptx(), target).report), IsEmpty()) << name_of(target);
+}
+
+/// Runs a kernel on the emulator, once NVIDIA's assembler has accepted it too.
+inline void run_and_assemble(const Kernel& kernel, const std::vector<Argument>& arguments,
+                             int64_t blocks = 0) {
+  const Device& device = std::get<const Tensor*>(arguments[0].content())->device();
+  assemble(kernel.compile(arguments).ptx(), device.target().value_or(Target::sm_90a));
+  kernel.launch(arguments, {.blocks = blocks});
+}
+
+/// 0, 1, 2, ... in row-major order.
+inline Tensor counting(const Shape& shape, DType dtype, const Device& device = small_card()) {
+  return Tensor::from(tabulate(1, static_cast<int64_t>(count_of(shape)),
+                               [](int64_t /*row*/, int64_t index) { return index; }),
+                      shape, dtype, device);
+}
+
+/// All of a view whose extents are small enough for one tile.
+inline Ref whole(const Ref& ref) {
+  Shape shape;
+  for (int axis = 0; axis < ref.rank(); ++axis) shape.push_back(ref.fixed_extent(axis));
+  return ref.tile(std::vector<Value>(shape.size(), 0), shape);
 }
 
 inline int occurrences(const std::string& text, const std::string& part) {

@@ -25,7 +25,7 @@ def test_rehearses_every_section_through_the_cuda_device(gpu_check, stand_in):
     done, rows = gpu_check("--rehearse", "--device", "cuda", "--cublas", "libcuda.so.1", env=stand_in)
     assert done.returncode == 0, done.stdout + done.stderr
     assert {row["section"] for row in rows} == {"corpus", "kernels", "speed", "sweep"}
-    assert all("cuBLAS" in row["summary"] for row in rows if row["section"] == "speed")
+    assert all("cuBLAS" in row["summary"] for row in rows if row["section"] == "speed" and "matmul" in row["name"])
 
 
 def test_rehearses_on_the_emulator(gpu_check):

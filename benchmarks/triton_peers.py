@@ -1,0 +1,69 @@
+"""Triton's Hopper kernels, as the peers of Smalt's: bf16, TMA, and the same tiles."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+# What Triton's JIT would infer for c_pointer, n and k.
+ALIGNED = {(index,): [["tt.divisibility", 16]] for index in (3, 4, 5)}
+
+
+@triton.jit  # type: ignore[untyped-decorator]
+def matmul(a, b, c, c_pointer, n, k, SPECIALIZE: tl.constexpr):  # type: ignore[no-untyped-def]
+    row, column = tl.program_id(0) * 128, tl.program_id(1) * 256
+    total = tl.zeros((128, 256), tl.float32)
+    for step in tl.range(tl.cdiv(k, 64), warp_specialize=SPECIALIZE):
+        total = tl.dot(a.load([row, step * 64]), b.load([column, step * 64]).T, total)
+    if SPECIALIZE:  # Triton cannot specialise a kernel that stores through a descriptor on this target.
+        offsets = (row + tl.arange(0, 128)[:, None]) * n + column + tl.arange(0, 256)[None, :]
+        tl.store(c_pointer + offsets, total.to(tl.bfloat16))
+    else:
+        c.store([row, column], total.to(tl.bfloat16))
+
+
+def compile_matmul(*, specialize: bool) -> Any:
+    """Compiles from source, for two warpgroups of 64 x 256, with B stored as N x K. With `specialize`, a third loads."""
+    signature = {
+        "a": "tensordesc<bf16[128, 64]>",
+        "b": "tensordesc<bf16[256, 64]>",
+        "c": "tensordesc<bf16[128, 256]>",
+        "c_pointer": "*bf16",
+        "n": "i32",
+        "k": "i32",
+        "SPECIALIZE": "constexpr",
+    }
+    triton.knobs.compilation.always_compile = True
+    return triton.compile(
+        ASTSource(matmul, signature, {"SPECIALIZE": specialize}, ALIGNED),
+        target=GPUTarget("cuda", 90, 32),
+        options={"num_warps": 4 if specialize else 8, "num_stages": 3},
+    )
+
+
+@triton.jit  # type: ignore[untyped-decorator]
+def attention(q, k, v, out, length, scale):  # type: ignore[no-untyped-def]
+    first = tl.program_id(1) * length
+    queries = q.load([first + tl.program_id(0) * 128, 0])
+    top = tl.full((128,), float("-inf"), tl.float32)
+    total = tl.zeros((128,), tl.float32)
+    result = tl.zeros((128, 128), tl.float32)
+    for start in range(0, length, 128):
+        scores = tl.dot(queries, k.load([first + start, 0]).T)
+        new_top = tl.maximum(top, tl.max(scores, 1) * scale)
+        weights = tl.exp2(scores * scale - new_top[:, None])
+        shrink = tl.exp2(top - new_top)
+        total = total * shrink + tl.sum(weights, 1)
+        result = tl.dot(weights.to(tl.bfloat16), v.load([first + start, 0]), result * shrink[:, None])
+        top = new_top
+    out.store([first + tl.program_id(0) * 128, 0], (result / total[:, None]).to(tl.bfloat16))
+
+
+def compile_attention() -> Any:
+    """Compiles from source, for head size 128, with no masks: it does less than Smalt's."""
+    signature = dict.fromkeys(("q", "k", "v", "out"), "tensordesc<bf16[128, 128]>") | {"length": "i32", "scale": "fp32"}
+    triton.knobs.compilation.always_compile = True
+    options = {"num_warps": 8, "num_stages": 2}
+    return triton.compile(ASTSource(attention, signature), target=GPUTarget("cuda", 90, 32), options=options)

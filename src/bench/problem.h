@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "bench/attention_case.h"
+#include "bench/matmul_case.h"
+#include "bench/row_case.h"
+
+namespace smalt::bench {
+
+/// A call of any operation of the library.
+class Problem {
+ public:
+  using Kind = std::variant<MatmulProblem, AttentionProblem, RowProblem>;
+
+  Problem(const Kind& kind) : kind_(kind) {}
+
+  const Kind& kind() const { return kind_; }
+  Setup& setup() {
+    return std::visit([](auto& each) -> Setup& { return each.setup; }, kind_);
+  }
+  std::string description() const {
+    return std::visit([](const auto& each) { return each.description(); }, kind_);
+  }
+  /// Of the tensor cores; 0 for an operation that only moves memory.
+  double operations() const {
+    return std::visit([](const auto& each) { return each.operations(); }, kind_);
+  }
+  /// The least that must be read and written.
+  double bytes() const {
+    return std::visit([](const auto& each) { return each.bytes(); }, kind_);
+  }
+  CompiledKernel compile(Target target) const {
+    return std::visit([&](const auto& each) { return each.compile(target); }, kind_);
+  }
+
+  std::unique_ptr<Case> make_case(const Device& device) const {
+    return std::visit(
+        [&]<typename Each>(const Each& each) -> std::unique_ptr<Case> {
+          return std::make_unique<typename Each::Case>(each, device);
+        },
+        kind_);
+  }
+
+ private:
+  Kind kind_;
+};
+
+}  // namespace smalt::bench

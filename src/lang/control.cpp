@@ -1,0 +1,140 @@
+#include <smalt/tile.h>
+
+#include "lang/operands.h"
+#include "support/diagnostics.h"
+
+namespace smalt {
+namespace {
+
+using ir::Op;
+using lang::Trace;
+
+ir::ValueId condition_of(Trace& trace, const Operand& condition) {
+  const ir::ValueId value = lang::convert(trace, condition, lang::dtype_of(trace, condition));
+  if (const ir::Type type = trace.type(value); type != ir::Type{boolean}) {
+    trace.fail(type.is_scalar() ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
+               fmt::format("a condition is a scalar boolean, not {} {}", shape_text(type.shape), type.dtype),
+               type.is_scalar() ? "compare it, as in `x != 0`"
+                                : "choose element by element with select(), or reduce it with max()");
+  }
+  return value;
+}
+
+}  // namespace
+
+Target current_target() { return Trace::current().function().target; }
+
+void when(Operand condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
+  Trace& trace = Trace::at(condition.where());
+  const ir::ValueId holds = condition_of(trace, condition);
+  trace.in_scope({Op::when, {holds}}, then);
+  if (!otherwise) return;
+  ir::Builder builder = Trace::at(condition.where()).builder();
+  trace.in_scope({Op::when, {builder.expr(holds) ^ 1}}, otherwise);
+}
+
+void while_loop(const std::function<Value()>& condition, const std::function<void()>& body,
+                SourceLocation where) {
+  Trace& trace = Trace::at(where);
+  trace.in_scope({Op::repeat}, [&] {
+    const Value holds = condition();
+    const ir::ValueId checked = condition_of(Trace::at(where), {holds, where});
+    trace.builder().effect(Op::break_unless, {checked});
+    body();
+  });
+}
+
+Loop<Value> range(Operand begin, Operand end, int step) {
+  return Loop<Value>(
+      [first = detail::value_of(begin), last = detail::value_of(end), step, where = end.where()] {
+        detail::open_range({first, where}, {last, where}, step);
+        return detail::loop_index();
+      });
+}
+
+Loop<Value> range(Operand end) { return range({0, end.where()}, end); }
+
+Loop<std::vector<Value>> tiles(const Ref& tensor, const Shape& shape, TilesOptions options,
+                               SourceLocation where) {
+  return Loop<std::vector<Value>>([=] {
+    detail::open_tiles(tensor, shape, options, where);
+    std::vector<Value> index;
+    index.reserve(shape.size());
+    for (int axis = 0; axis < std::ssize(shape); ++axis) index.push_back(detail::tile_index(axis));
+    return index;
+  });
+}
+
+namespace detail {
+
+int current_scope() { return Trace::current().current_scope(); }
+void close_scope(int scope) { Trace::current().close_scope(scope); }
+Value loop_index() { return Trace::current().wrap(Trace::current().innermost().result); }
+
+void open_range(Operand begin, Operand end, int step) {
+  Trace& trace = Trace::at(end.where());
+  constexpr int64_t kMaxStep =
+      INT32_MAX - ir::kMaxExtent;  // So that stepping past an extent cannot overflow.
+  if (step < 1 || step > kMaxStep) {
+    trace.fail(ErrorCode::invalid_argument,
+               fmt::format("a range's step is {}, but must be 1 to {}", step, kMaxStep),
+               "count upward, and compute the index from the count");
+  }
+  const ir::ValueId first = lang::index_of(trace, begin, "a range's start");
+  const ir::ValueId last = lang::index_of(trace, end, "a range's end");
+  ir::Function& function = trace.function();
+  const ir::ValueId stride = trace.builder().integer(step);
+  const int multiple = std::min(function[first].multiple_of, function[stride].multiple_of);
+  trace.open_scope({Op::loop, {first, last, stride}, function.add_value({.multiple_of = multiple})});
+}
+
+void open_tiles(const Ref& tensor, std::span<const int64_t> shape, TilesOptions options,
+                SourceLocation where) {
+  Trace& trace = Trace::at(where);
+  lang::check_tile_shape(trace, {shape.begin(), shape.end()});
+  const lang::Reference reference = trace.use(tensor);
+  if (reference.shape.size() != shape.size()) {
+    trace.fail(ErrorCode::shape_mismatch,
+               fmt::format("the tile has {} axes, but {} has {}", shape.size(), reference.describe(trace),
+                           reference.shape.size()),
+               "give an extent for each axis, with 1 for those that just count");
+  }
+  if (options.cluster_blocks < 1 || options.cluster_blocks > 2) {
+    trace.fail(ErrorCode::invalid_argument,
+               fmt::format("cluster_blocks is {}, but must be 1 or 2", options.cluster_blocks));
+  }
+  ir::TileGrid grid{.most_cluster_blocks = options.cluster_blocks, .where = trace.where()};
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const std::optional<ir::TiledAxis> tiled = reference.tiled_axis(axis, shape[axis]);
+    if (!tiled) {
+      trace.fail(ErrorCode::invalid_view,
+                 fmt::format("the host counts the tiles, so axis {} must be a whole axis of a tensor", axis),
+                 "pass tiles() the tensor, and slice it inside the loop");
+    }
+    grid.axes.push_back(*tiled);
+  }
+
+  std::optional<ir::TileGrid>& known = trace.function().launch.grid;
+  const ir::Operation& outer = trace.innermost();
+  const bool is_first_in_role =
+      outer.op == Op::role && !contains(outer.body, Op::tiles) && (!known || known->axes == grid.axes);
+  if (!is_first_in_role && (known || !trace.is_outermost())) {
+    trace.fail(ErrorCode::misplaced_operation,
+               "a kernel has one tiles() loop, outside all others, because blocks do not wait for each "
+               "other; with roles, each may have the same one",
+               "use range() for an inner loop, or a second kernel");
+  }
+  known = std::move(grid);
+  trace.open_scope({Op::tiles});
+}
+
+Value tile_index(int axis) {
+  Trace& trace = Trace::current();
+  const ir::ValueId index = trace.builder().index(Op::tile_index, axis);
+  if (const std::optional<ir::TileGrid>& grid = trace.function().launch.grid)
+    trace.set_walked_axis(index, grid->axes[axis]);
+  return trace.wrap(index);
+}
+
+}  // namespace detail
+}  // namespace smalt
