@@ -1,4 +1,4 @@
-"""Compare Smalt's compiler with Triton's on the Hopper matmul and attention: time to PTX, and the length of the main loop.
+"""Compare Smalt with Triton on the Hopper matmul and attention: time to PTX, and the length of the main loop.
 
 Needs no GPU. Both sides' PTX goes through the ptxas that Triton ships.
 """

@@ -25,7 +25,7 @@ def matmul(a, b, c, c_pointer, n, k, SPECIALIZE: tl.constexpr):  # type: ignore[
 
 
 def compile_matmul(*, specialize: bool) -> Any:
-    """Compiles from source, for two warpgroups of 64 x 256, with B stored as N x K. With `specialize`, a third loads."""
+    """Compiles from source, for two warpgroups of 64 x 256, B stored as N x K. With `specialize`, a third loads."""
     signature = {
         "a": "tensordesc<bf16[128, 64]>",
         "b": "tensordesc<bf16[256, 64]>",
@@ -43,7 +43,7 @@ def compile_matmul(*, specialize: bool) -> Any:
     )
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def attention(q, k, v, out, length, scale):  # type: ignore[no-untyped-def]
     first = tl.program_id(1) * length
     queries = q.load([first + tl.program_id(0) * 128, 0])

@@ -83,7 +83,7 @@ struct LaunchOptions {
 class Kernel {
  public:
   template <typename Function>
-  requires requires(Function function) { std::function(function); }
+    requires requires(Function function) { std::function(function); }
   explicit Kernel(Function function, KernelOptions options = {},
                   SourceLocation where = SourceLocation::current())
       : Kernel(erase(std::function(std::move(function))), std::move(options), where) {}
@@ -117,14 +117,14 @@ class Kernel {
   static Definition erase(std::function<void(Parameters...)> function) {
     static_assert(
         ((std::same_as<std::remove_cvref_t<Parameters>, Ref> ||
-          std::same_as<std::remove_cvref_t<Parameters>, Value>)&&...),
+          std::same_as<std::remove_cvref_t<Parameters>, Value>) &&
+         ...),
         "a kernel's parameters are smalt::Ref and smalt::Value; capture compile-time values in a lambda");
     return {{std::same_as<std::remove_cvref_t<Parameters>, Ref>...},
             [function = std::move(function)](std::span<const Traced> traced) {
               [&]<size_t... I>(std::index_sequence<I...>) {
                 function(std::get<std::remove_cvref_t<Parameters>>(traced[I])...);
-              }
-              (std::index_sequence_for<Parameters...>());
+              }(std::index_sequence_for<Parameters...>());
             }};
   }
 

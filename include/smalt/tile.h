@@ -91,8 +91,9 @@ void close_scope(int scope);
 /// {make(0), make(1), ...}, in that order, for elements that cannot be assigned.
 template <size_t N, typename Make>
 auto make_array(Make make) {
-  return [&]<size_t... I>(std::index_sequence<I...>) { return std::array{make(I)...}; }
-  (std::make_index_sequence<N>());
+  return [&]<size_t... I>(std::index_sequence<I...>) {
+    return std::array{make(I)...};
+  }(std::make_index_sequence<N>());
 }
 }  // namespace detail
 

@@ -86,8 +86,8 @@ class Operands : public std::vector<Operand> {
   Operands(std::initializer_list<Operand> operands) : vector(operands) {}
 
   template <typename Values>
-  requires std::same_as<typename Values::value_type, Value> Operands(
-      const Values& values, SourceLocation where = SourceLocation::current()) {
+    requires std::same_as<typename Values::value_type, Value>
+  Operands(const Values& values, SourceLocation where = SourceLocation::current()) {
     for (const Value& value : values) emplace_back(value, where);
   }
 };

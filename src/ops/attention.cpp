@@ -32,9 +32,8 @@ void attend(Ref q, Ref k, Ref v, Ref out, Value scale, const AttentionConfig& co
     const auto softmax_step = [&](const Accumulator& scores, const Value& j) {
       Value s = fill_padding(config.has_positive_scale ? scores.value() : scores.value() * scale, -INFINITY);
       if (config.causal) {
-        when(j * n + (n - 1) > last_seen, [&] {
-          s = select(iota({m, n}, 1) <= iota({m, n}, 0) + (last_seen - j * n), s, -INFINITY);
-        });
+        when(j * n + (n - 1) > last_seen,
+             [&] { s = select(iota({m, n}, 1) <= iota({m, n}, 0) + (last_seen - j * n), s, -INFINITY); });
       }
       const Value to_log2 =
           config.has_positive_scale ? scale * std::numbers::log2e : Value(std::numbers::log2e);

@@ -134,9 +134,9 @@ bool Origins::are_equal(ValueId first, ValueId second, int depth) const {
   const Operation* b = of(second);
   if (a == nullptr || b == nullptr || a->op != b->op || depth == kMaxDepth) return false;
   if (a->op == Op::parameter) return a->as<Parameter>() == b->as<Parameter>();
-  return a->op < Op::cast && std::ranges::equal(a->operands, b->operands, [&](ValueId x, ValueId y) {
-           return are_equal(x, y, depth + 1);
-         });
+  return a->op < Op::cast &&
+         std::ranges::equal(
+             a->operands, b->operands, [&](ValueId x, ValueId y) { return are_equal(x, y, depth + 1); });
 }
 
 }  // namespace smalt::passes

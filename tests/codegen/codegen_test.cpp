@@ -56,12 +56,8 @@ TEST(Codegen, AlignedTilesMoveSixteenBytesAtATime) {
 }
 
 TEST(Codegen, DivisionByAConstantIsAMultiplication) {
-  const std::string ptx = compile_for(
-                              [](Ref to) {
-                                store(to.tile({0, 0}, {1, 1}), to.extent(0) / 7 % 32);
-                              },
-                              1)
-                              .ptx();
+  const std::string ptx =
+      compile_for([](Ref to) { store(to.tile({0, 0}, {1, 1}), to.extent(0) / 7 % 32); }, 1).ptx();
   EXPECT_THAT(ptx, Not(HasSubstr("div.")));
   EXPECT_THAT(ptx, Not(HasSubstr("rem.")));
 }

@@ -178,19 +178,15 @@ TEST(Elementwise, RejectsWhatHasNoMeaning) {
   const auto trace = [](const std::function<void()>& body) {
     return [=] { compile_for([&](Ref) { body(); }, 1); };
   };
-  expect_error(trace([] {
-                 full({4, 8}, 0, f32) + full({4}, 0, f32);
-               }),
-               ErrorCode::shape_mismatch, {"4 x 8", "expand_dims"}, "full({4, 8}, 0, f32) +");
+  expect_error(trace([] { full({4, 8}, 0, f32) + full({4}, 0, f32); }), ErrorCode::shape_mismatch,
+               {"4 x 8", "expand_dims"}, "full({4, 8}, 0, f32) +");
   expect_error(trace([] { full({4}, 0, f32) % 2; }), ErrorCode::dtype_mismatch,
                {"remainder takes integers, not f32"});
   expect_error(trace([] { iota({4}, 0) / 0; }), ErrorCode::invalid_argument, {"divided by zero"});
   expect_error(trace([] { iota({4}, 1); }), ErrorCode::shape_mismatch, {"no axis 1"});
   expect_error(trace([] { full({0}, 0, f32); }), ErrorCode::invalid_tile, {"extent 1 or more"});
-  expect_error(trace([] {
-                 full({1 << 30, 1 << 30, 1 << 30}, 0, f32);
-               }),
-               ErrorCode::limit_exceeded, {"elements"});
+  expect_error(trace([] { full({1 << 30, 1 << 30, 1 << 30}, 0, f32); }), ErrorCode::limit_exceeded,
+               {"elements"});
   expect_error(trace([] { select(1, 2, 3); }), ErrorCode::dtype_mismatch, {"not boolean"});
   expect_error(trace([] { cast(1e30, i32); }), ErrorCode::dtype_mismatch, {"does not fit"});
   expect_error([] { iota({4}, 0); }, ErrorCode::misplaced_operation, {"outside a kernel"}, "iota({4}, 0);");

@@ -73,24 +73,24 @@ TEST(Hardware, TmaCopiesTilesOfAnyRankAndReduces) {
 TEST(Hardware, ATensorMapMadeOnTheDeviceClipsAtEachGroup) {
   const Tensor out = filled({140, 64}, bf16, -1);
   const Tensor offsets = Tensor::from(std::vector<float>{0, 5, 135}, {3}, i32, small_card());
-  run_and_assemble(
-      Kernel([](Ref rows, Ref starts, Ref workspace) {
-        const Ref buffer = shared({64, 64}, bf16);
-        for (const Value& group : range(2)) {
-          const Value count = load(starts[group + 1]) - load(starts[group]);
-          const Ref part = rows.slice(0, load(starts[group]), count);
-          const Value map = make_tensor_map(part.tile({0, 0}, {64, 64}), buffer, workspace.tile({0}, {128}));
-          store(buffer, group + 1);
-          sync_threads();
-          one_thread([&] {
-            for (const Value& i : range((count + 63) / 64))
-              tma_store(part.tile({i, 0}, {64, 64}), buffer, {.tensor_map = map});
-            tma_commit();
-            tma_wait(0);
-          });
-        }
-      }),
-      {out, offsets, filled({128}, u8, 0)});
+  run_and_assemble(Kernel([](Ref rows, Ref starts, Ref workspace) {
+                     const Ref buffer = shared({64, 64}, bf16);
+                     for (const Value& group : range(2)) {
+                       const Value count = load(starts[group + 1]) - load(starts[group]);
+                       const Ref part = rows.slice(0, load(starts[group]), count);
+                       const Value map =
+                           make_tensor_map(part.tile({0, 0}, {64, 64}), buffer, workspace.tile({0}, {128}));
+                       store(buffer, group + 1);
+                       sync_threads();
+                       one_thread([&] {
+                         for (const Value& i : range((count + 63) / 64))
+                           tma_store(part.tile({i, 0}, {64, 64}), buffer, {.tensor_map = map});
+                         tma_commit();
+                         tma_wait(0);
+                       });
+                     }
+                   }),
+                   {out, offsets, filled({128}, u8, 0)});
   EXPECT_EQ(out.to_vector(), tabulate(140, 64, [](int row, int /*column*/) {
               return row < 5 ? 1 : row < 135 ? 2 : -1;
             }));
@@ -191,24 +191,14 @@ TEST(Hardware, RejectsMisuse) {
                                   std::initializer_list<std::string> phrases, const std::string& source) {
     expect_error([&] { compile_for(function, 1); }, code, phrases, source);
   };
-  expect_rejected(
-      [](Ref x) {
-        tma_prefetch(x.tile({0, 0}, {8, 64}));
-      },
-      ErrorCode::misplaced_operation, {"one_thread()"}, "tma_prefetch");
-  expect_rejected([](Ref x) { one_thread([&] {
-                                load(x.tile({0, 0}, {8, 8}));
-                              }); },
+  expect_rejected([](Ref x) { tma_prefetch(x.tile({0, 0}, {8, 64})); }, ErrorCode::misplaced_operation,
+                  {"one_thread()"}, "tma_prefetch");
+  expect_rejected([](Ref x) { one_thread([&] { load(x.tile({0, 0}, {8, 8})); }); },
                   ErrorCode::misplaced_operation, {"all threads"}, "load(x");
+  expect_rejected([](Ref /*x*/) { specialize({{8, 240, [] {}}, {4, 40, [] {}}}); },
+                  ErrorCode::registers_exceeded, {"8 warps with 240", "at most 232"}, "specialize");
   expect_rejected(
-      [](Ref /*x*/) {
-        specialize({{8, 240, [] {}}, {4, 40, [] {}}});
-      },
-      ErrorCode::registers_exceeded, {"8 warps with 240", "at most 232"}, "specialize");
-  expect_rejected(
-      [](Ref x) {
-        store(shared({256, 1024}, bf16).slice(0, 0, 8), load(x.tile({0, 0}, {8, 1024})));
-      },
+      [](Ref x) { store(shared({256, 1024}, bf16).slice(0, 0, 8), load(x.tile({0, 0}, {8, 1024}))); },
       ErrorCode::shared_memory_exceeded, {"524288 for the buffer"}, "shared(");
   expect_rejected(
       [](Ref x) {

@@ -133,9 +133,7 @@ TEST(Products, TheHardwareLevelRefusesWhatTheTargetLacks) {
     store(c.tile({0, 0}, {32, 32}), sum.value());
   });
   expect_error(
-      [&] {
-        kernel.compile({ArgumentType::row_major(e4m3), ArgumentType::row_major(f32)}, Target::sm_86);
-      },
+      [&] { kernel.compile({ArgumentType::row_major(e4m3), ArgumentType::row_major(f32)}, Target::sm_86); },
       ErrorCode::unsupported_target, {"sm_89", "not on sm_86", "use mma()"}, "mma_sync(");
 }
 

@@ -35,9 +35,8 @@ TEST(References, ObeysSteppedReversedAndRepeatingStrides) {
     const Tensor source =
         Tensor::view(static_cast<float*>(storage.data()) + 100, {4, 8}, f32, small_card(), strides);
     const Tensor copy = filled({4, 8}, f32, 99);
-    Kernel([](Ref from, Ref to) {
-      store(to.tile({0, 0}, {4, 8}), load(from.tile({0, 0}, {4, 8})));
-    })(source, copy);
+    Kernel([](Ref from, Ref to) { store(to.tile({0, 0}, {4, 8}), load(from.tile({0, 0}, {4, 8}))); })(source,
+                                                                                                      copy);
     const std::vector<float> all = storage.to_vector();
     EXPECT_EQ(copy.to_vector(), tabulate(4, 8, [&](int64_t i, int64_t j) {
                 return all[100 + i * strides[0] + j * strides[1]];
@@ -70,25 +69,15 @@ TEST(References, RejectsMisuse) {
   };
   expect_error(trace([](Ref a) { load(a); }), ErrorCode::invalid_view, {"whole tensor"}, "load(a);");
   expect_error(trace([](Ref a) { a.tile({0}, {8}); }), ErrorCode::shape_mismatch, {"1 axes", "has 2"});
-  expect_error(trace([](Ref a) {
-                 a.tile({0}, {8, 8});
-               }),
-               ErrorCode::shape_mismatch, {"the index has 1 axes"});
+  expect_error(trace([](Ref a) { a.tile({0}, {8, 8}); }), ErrorCode::shape_mismatch,
+               {"the index has 1 axes"});
   expect_error(trace([](Ref a) { a.tile({0.5, 0}, {8, 8}); }), ErrorCode::dtype_mismatch, {"scalar i32"});
-  expect_error(trace([](Ref a) {
-                 store(a.tile({0, 0}, {8, 8}), iota({8, 4}, 0));
-               }),
+  expect_error(trace([](Ref a) { store(a.tile({0, 0}, {8, 8}), iota({8, 4}, 0)); }),
                ErrorCode::shape_mismatch, {"8 x 4", "8 x 8"});
-  expect_error(trace(
-                   [](Ref a) {
-                     store(a.tile({0, 0}, {8, 8}), 0.5);
-                   },
-                   i32),
-               ErrorCode::dtype_mismatch, {"cast(value, i32)"});
-  expect_error(trace([](Ref a) {
-                 store(a.tile({0, 0}, {1024, 1024}), 1);
-               }),
-               ErrorCode::registers_exceeded, {"1024 x 1024"});
+  expect_error(trace([](Ref a) { store(a.tile({0, 0}, {8, 8}), 0.5); }, i32), ErrorCode::dtype_mismatch,
+               {"cast(value, i32)"});
+  expect_error(trace([](Ref a) { store(a.tile({0, 0}, {1024, 1024}), 1); }), ErrorCode::registers_exceeded,
+               {"1024 x 1024"});
 }
 
 }  // namespace

@@ -51,17 +51,11 @@ TEST(Shapes, MatchMosaicGpu) {
 }
 
 TEST(Shapes, SayWhatWouldDivide) {
-  EXPECT_THAT(error_of([] {
-                expand_batch_dims({128, 64}, {3});
-              }),
+  EXPECT_THAT(error_of([] { expand_batch_dims({128, 64}, {3}); }),
               AllOf(HasSubstr("shapes_test.cpp:"), HasSubstr("63 or 66 columns would divide")));
-  EXPECT_THAT(error_of([] {
-                tile_shape({1000, 128}, {128, 128});
-              }),
+  EXPECT_THAT(error_of([] { tile_shape({1000, 128}, {128, 128}); }),
               AllOf(HasSubstr("pad that axis to 1024"), HasSubstr("100, 125, 200, 250"), HasSubstr("mask")));
-  EXPECT_THAT(error_of([] {
-                tile_strides({2048, 50, 1}, {8, 4});
-              }),
+  EXPECT_THAT(error_of([] { tile_strides({2048, 50, 1}, {8, 4}); }),
               AllOf(HasSubstr("stride 50 of axis 1 must be a multiple of 4"), HasSubstr("the stride is 52")));
 }
 

@@ -178,16 +178,10 @@ TEST(Matmul, ErrorsNameTheCallersLine) {
                "ops::matmul(a, a)");
   expect_error([&] { ops::matmul(a, b, {.bias = filled({9}, f32, 0)}); }, ErrorCode::shape_mismatch,
                {"bias (9 f32)"}, ".bias = filled");
-  expect_error(
-      [&] {
-        ops::matmul(a, filled({16, 8}, f16, 1));
-      },
-      ErrorCode::dtype_mismatch, {"16 x 8 f16"}, "ops::matmul(a, filled");
-  expect_error(
-      [&] {
-        ops::matmul(a, b, {.out = filled({8, 8}, i32, 0)});
-      },
-      ErrorCode::dtype_mismatch, {"out (8 x 8 i32)"});
+  expect_error([&] { ops::matmul(a, filled({16, 8}, f16, 1)); }, ErrorCode::dtype_mismatch, {"16 x 8 f16"},
+               "ops::matmul(a, filled");
+  expect_error([&] { ops::matmul(a, b, {.out = filled({8, 8}, i32, 0)}); }, ErrorCode::dtype_mismatch,
+               {"out (8 x 8 i32)"});
 }
 
 TEST(MatmulCase, NoticesAWrongOrMissingResult) {

@@ -32,20 +32,16 @@ TEST(Padding, ReductionsSkipIt) {
 
 TEST(Padding, FollowsElementsThatMove) {
   const auto all = [](const Ref& x) { return load(x.tile({0}, {128})); };
-  EXPECT_EQ(result_of([&](const Ref& x) {
-              return sum(max(reshape(all(x), {8, 16}), 1), 0);
-            }),
+  EXPECT_EQ(result_of([&](const Ref& x) { return sum(max(reshape(all(x), {8, 16}), 1), 0); }),
             -1 - 17 - 33 - 49 - 65 - 81 - 97);
   EXPECT_EQ(result_of([&](const Ref& x) { return max(slice(all(x), 0, 64, 64), 0); }), -65);
   EXPECT_EQ(result_of([&](const Ref& x) { return sum(concatenate({all(x), all(x)}, 0) * 0 + 1, 0); }), 200);
-  EXPECT_EQ(result_of([&](const Ref& x) {
-              return sum(sum(transpose(broadcast(all(x), {4, 128})) * 0 + 1, 0), 0);
-            }),
-            400);
-  EXPECT_EQ(result_of([&](const Ref& x) {
-              return max(max(load(x.tile({0}, {128}).reshaped({8, 16})), 0), 0);
-            }),
-            -1);
+  EXPECT_EQ(
+      result_of([&](const Ref& x) { return sum(sum(transpose(broadcast(all(x), {4, 128})) * 0 + 1, 0), 0); }),
+      400);
+  EXPECT_EQ(
+      result_of([&](const Ref& x) { return max(max(load(x.tile({0}, {128}).reshaped({8, 16})), 0), 0); }),
+      -1);
   EXPECT_EQ(result_of([&](const Ref& x) { return sum(bitcast(all(x), u8) * 0 + 1, 0); }), 400);
 }
 

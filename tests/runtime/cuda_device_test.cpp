@@ -118,11 +118,8 @@ TEST_F(CudaDevice, AKernelsFaultSurfacesAsAFault) {
 
 TEST_F(CudaDevice, RefusesMixedDevicesAndOtherArchitectures) {
   const Tensor on_gpu = filled({8, 8}, bf16, 1, Device::cuda());
-  expect_error(
-      [&] {
-        ops::matmul(on_gpu, filled({8, 8}, bf16, 1));
-      },
-      ErrorCode::invalid_argument, {"cuda:0", "emulator"});
+  expect_error([&] { ops::matmul(on_gpu, filled({8, 8}, bf16, 1)); }, ErrorCode::invalid_argument,
+               {"cuda:0", "emulator"});
   expect_error([&] { multiply(Device::cuda(1), matmul()); }, ErrorCode::unsupported_target,
                {"Stand-in Volta (sm_70"});
   expect_error([] { Tensor::empty({int64_t{1} << 40}, f32, Device::cuda()); }, ErrorCode::device_failure,

@@ -44,11 +44,8 @@ TEST(Kernel, ChecksItsArguments) {
   expect_error([&] { kernel(x, repeating, 1); }, ErrorCode::overlapping_tensors, {"[0, 1]"});
   const Tensor vast = Tensor::view(other.data(), {int64_t{1} << 31, 8}, f32, small_card());
   expect_error([&] { kernel(vast, vast, 1); }, ErrorCode::limit_exceeded, {"an extent above"});
-  expect_error(
-      [&] {
-        kernel.compile({{f32, true, 2, 5, 16, 16}, {}, {}}, Target::sm_90a);
-      },
-      ErrorCode::invalid_argument, {"contiguous axis 5"});
+  expect_error([&] { kernel.compile({{f32, true, 2, 5, 16, 16}, {}, {}}, Target::sm_90a); },
+               ErrorCode::invalid_argument, {"contiguous axis 5"});
   expect_error([] { Kernel(scale, {"a b() {"}); }, ErrorCode::invalid_argument, {"not an identifier"});
 }
 
@@ -84,21 +81,12 @@ TEST(Tensor, ViewsShareMemoryAndKeepItAlive) {
 
 TEST(Tensor, RejectsImpossibleGeometry) {
   const Device card = small_card();
-  expect_error(
-      [&] {
-        Tensor::empty({4, -1}, f32, card);
-      },
-      ErrorCode::shape_mismatch, {"4 x -1"}, "Tensor::empty({4, -1}");
-  expect_error(
-      [&] {
-        Tensor::empty({int64_t{1} << 40, int64_t{1} << 40}, f32, card);
-      },
-      ErrorCode::limit_exceeded, {"2^48"});
-  expect_error(
-      [&] {
-        Tensor::from(std::vector<float>(5), {2, 3}, f32, card);
-      },
-      ErrorCode::shape_mismatch, {"5 values", "holds 6"});
+  expect_error([&] { Tensor::empty({4, -1}, f32, card); }, ErrorCode::shape_mismatch, {"4 x -1"},
+               "Tensor::empty({4, -1}");
+  expect_error([&] { Tensor::empty({int64_t{1} << 40, int64_t{1} << 40}, f32, card); },
+               ErrorCode::limit_exceeded, {"2^48"});
+  expect_error([&] { Tensor::from(std::vector<float>(5), {2, 3}, f32, card); }, ErrorCode::shape_mismatch,
+               {"5 values", "holds 6"});
   expect_error([&] { Tensor::view(nullptr, {4}, f32, card); }, ErrorCode::misaligned_tensor, {"null"});
   expect_error([&] { filled({4}, f32, 0).slice(0, 2, 5); }, ErrorCode::shape_mismatch, {"2 up to 5"});
 }

@@ -78,7 +78,9 @@ CUresult cuInit(unsigned flags) {
 
 CUresult cuGetErrorName(CUresult error, const char** text) {
 #define NAMED(code) \
-  { code, #code }
+  {                 \
+    code, #code     \
+  }
   static const std::map<CUresult, const char*> names{
       NAMED(CUDA_ERROR_INVALID_VALUE), NAMED(CUDA_ERROR_NO_DEVICE),       NAMED(CUDA_ERROR_INVALID_PTX),
       NAMED(CUDA_ERROR_NOT_FOUND),     NAMED(CUDA_ERROR_ILLEGAL_ADDRESS), NAMED(CUDA_ERROR_INVALID_HANDLE),

@@ -96,7 +96,7 @@ class Parser {
       Operand number = parse_unary(depth + 1);
       const int sign_bit = number.kind == Operand::Kind::f32 ? 31 : 63;
       number.value =
-          number.kind == Operand::Kind::integer ? -number.value : number.value ^ uint64_t { 1 } << sign_bit;
+          number.kind == Operand::Kind::integer ? -number.value : number.value ^ uint64_t{1} << sign_bit;
       return number;
     }
     if (!lexer_.accept("(")) return parse_literal();
