@@ -22,19 +22,20 @@ Program::Program(std::string_view ptx, std::string_view entry, std::string_view 
 std::span<const ParameterSlot> Program::parameters() const { return decoded_->code.parameters; }
 
 int Program::resident_blocks(const LaunchShape& shape, const EmulatorOptions& options) const {
-  return resident_clusters(decoded_->code, shape, options.sm_count) * volume(shape.cluster);
+  return resident_clusters(decoded_->code, shape, Card(decoded_->code, options)) * volume(shape.cluster);
 }
 
 void Program::run(const LaunchShape& shape, std::span<const std::byte> parameters,
                   std::span<const Buffer> buffers, const EmulatorOptions& options) const {
   const Code& code = decoded_->code;
-  check_shape(code, shape);
+  const Card card(code, options);
+  check_shape(code, shape, card);
   if (parameters.size() < code.parameter_bytes) {
     throw Error(ErrorCode::invalid_launch, code.source_name,
                 fmt::format("the kernel takes {} bytes of parameters, but got {}", code.parameter_bytes,
                             parameters.size()));
   }
-  const uint32_t resident = options.sm_count > 0 ? resident_clusters(code, shape, options.sm_count) : 0;
+  const uint32_t resident = options.sm_count > 0 ? resident_clusters(code, shape, card) : 0;
   if (resident == 0) {
     throw Error(
         ErrorCode::invalid_launch, code.source_name,

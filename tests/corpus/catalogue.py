@@ -157,6 +157,40 @@ def cute_product_case(
     return cuda_case(name, arch, source, 1, threads, args, expect, contains, *macros, shared_bytes=shared)
 
 
+def cutlass_case(
+    name: str,
+    arch: int,
+    tile: Sequence[int],
+    cluster: Sequence[int],
+    schedule: str,
+    epilogue: str,
+    contains: str,
+    *,
+    scaled: bool = False,
+) -> Case:
+    """`scaled` takes NVFP4 operands in place of f16 ones."""
+    m, n, k = (512, 256, 1024) if scaled else (500, 264, 328)
+    macros = dict(
+        ARCH=f"Sm{arch}",
+        OPERATORS="OpClassBlockScaledTensorOp" if scaled else "OpClassTensorOp",
+        ELEMENT="nv_float4_t<float_e2m1_t>" if scaled else "half_t",
+        ALIGNMENT=32 if scaled else 8,
+        SCHEDULE=schedule,
+        EPILOGUE=epilogue,
+    )
+    for prefix, sizes in (("SIZE", (m, n, k)), ("TILE", tile), ("CLUSTER", cluster)):
+        macros |= {f"{prefix}_{axis}": size for axis, size in zip("MNK", sizes, strict=False)}
+    args = dict(a=Buffer("f16", (m, k)), b=Buffer("f16", (n, k)), c=Buffer("f16", (m, n), "output"))
+    expect = product("f16", trans_b=True)
+    if scaled:
+        macros["SCALED"] = 1
+        args |= dict(a=Buffer("e2m1x2", (m, k // 2)), b=Buffer("e2m1x2", (n, k // 2)))
+        args |= {f"{name}_scale": Buffer("ue4m3", (rows // 128, k // 64, 512)) for name, rows in (("a", m), ("b", n))}
+        expect = reference("matmul_scaled", "f16")
+    flags = (f"{macro}={value}" for macro, value in macros.items())
+    return cuda_case(name, arch, "cutlass_gemm", 0, 0, args, expect, contains, *flags)
+
+
 def rows_case(
     name: str,
     arch: int,
@@ -566,6 +600,26 @@ CASES = [
         grid=(2, 2),
         shared_bytes=32768,
         lines=True,
+    ),
+    cuda_case(
+        "sm80_cute_movmatrix",
+        80,
+        "cute_movmatrix",
+        1,
+        64,
+        dict(x=Buffer("f16", (8, 8)), y=Buffer("f16", (8, 8), "input output")),
+        reference("transpose", "f16"),
+        "movmatrix noinc red.global createpolicy",
+    ),
+    # Whole kernels of CUTLASS.
+    cutlass_case(
+        "sm90_cutlass_ping_pong",
+        90,
+        (64, 128, 64),
+        (2, 1),
+        "KernelTmaWarpSpecializedPingpong",
+        "TmaWarpSpecialized",
+        "multicast setmaxnreg stmatrix",
     ),
     # CUDA C++.
     cuda_case(

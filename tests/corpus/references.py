@@ -54,6 +54,18 @@ def matmul(a: Array, b: Array, trans_a: bool, trans_b: bool, accumulate: bool, c
     return {"c": c}
 
 
+def matmul_scaled(a: Array, a_scale: Array, b: Array, b_scale: Array) -> Arrays:
+    """Each scale covers a run of a row. They are [rows, runs], or in tiles of 128 rows by 4 runs."""
+
+    def scaled(x: Array, scale: Array) -> Array:
+        if scale.ndim > 2:
+            scale = scale.reshape(*scale.shape[:2], 32, 4, 4).transpose(0, 3, 2, 1, 4).reshape(len(x), -1)
+        product: Array = x * scale.repeat(x.shape[1] // scale.shape[1], axis=1)
+        return product
+
+    return {"c": scaled(a, a_scale) @ scaled(b, b_scale).T}
+
+
 def attention(q: Array, k: Array, v: Array, scale: float, causal: bool) -> Arrays:
     score = q @ k.swapaxes(-1, -2) * scale
     if causal:
@@ -83,8 +95,8 @@ def shift(x: Array, by: int) -> Arrays:
     return {"y": 2 * padded[tuple(slice(start, start + size) for start, size in zip(starts, x.shape, strict=True))]}
 
 
-def transpose(x: Array) -> Arrays:
-    return {"y": x.T}
+def transpose(x: Array, y: Array | int = 0) -> Arrays:
+    return {"y": x.T + y}
 
 
 def running_sum(x: Array) -> Arrays:
@@ -187,6 +199,7 @@ REFERENCES: dict[str, Callable[..., Arrays]] = {
         layer_norm,
         bin_stats,
         matmul,
+        matmul_scaled,
         attention,
         repeated_product,
         small_integer_products,

@@ -96,7 +96,8 @@ TEST(Mutation, InAClusterItNeedsOnlyOneRoleToWaitAtTheEnd) {
   const std::vector<size_t> survivors = matmul.survivors();
   for (size_t index : survivors) {
     EXPECT_THAT(matmul.lines[index], HasSubstr("barrier.cluster.wait")) << "line " << index + 1;
-    EXPECT_THAT(matmul.lines[index + 1], HasSubstr("ret;")) << "line " << index + 1;
+    const size_t next = index + (matmul.lines[index + 1].ends_with(':') ? 2 : 1);  // Past a label.
+    EXPECT_THAT(matmul.lines[next], HasSubstr("ret;")) << "line " << index + 1;
   }
   EXPECT_TRUE(survivors.empty() || matmul.faults_without(survivors));
 }

@@ -65,6 +65,7 @@ class Kernel:
     threads: int = 64
     blocks: int = 1
     cluster: int = 1
+    shared_bytes: int = 4 * WORDS
     target: str = "sm_90a"
     directives: str = ""
     module: str = ""
@@ -83,7 +84,7 @@ class Kernel:
             "grid": [self.blocks, 1, 1],
             "block": [self.threads, 1, 1],
             "cluster": [self.cluster, 1, 1],
-            "shared_bytes": 4 * WORDS,
+            "shared_bytes": self.shared_bytes,
             "buffers": {
                 "data": {"dtype": "i32", "shape": [words], "input": "data.bin", "output": "result.bin"},
                 "blank": {"dtype": "i32", "shape": [WORDS]},

@@ -37,7 +37,7 @@ Builder::Builder(const syntax::Module& module, std::string_view source_name) : m
   code_.files.assign(module.files.begin(), module.files.end());
   code_.slot_names.resize(kFirstFreeSlot);
   const std::string_view digits = module.target.substr(module.target.find('_') + 1);
-  std::from_chars(digits.begin(), digits.end(), architecture_);
+  std::from_chars(digits.begin(), digits.end(), code_.architecture);
 }
 
 void Builder::fail(const std::string& message, ErrorCode code) const {

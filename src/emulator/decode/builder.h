@@ -33,8 +33,6 @@ class Builder {
   Code build(std::string_view entry);
 
   Code& code() { return code_; }
-  /// The number in the module's `.target`.
-  int architecture() const { return architecture_; }
   std::string_view target() const { return module_.target; }
 
   std::optional<Symbol> find(std::string_view name);
@@ -74,7 +72,6 @@ class Builder {
   void build_block(const std::vector<syntax::Statement>& body);
 
   const syntax::Module& module_;
-  int architecture_ = 0;
   Code code_;
   int line_ = 0;
   size_t statement_count_ = 0;

@@ -156,6 +156,8 @@ struct Variable {
 struct Code {
   std::string source_name;
   std::vector<std::pair<int, std::string>> files;
+  /// The number in the module's `.target`.
+  int architecture = 0;
   /// Whether the text says that Smalt wrote it.
   bool is_smalts = false;
 

@@ -171,7 +171,7 @@ void Decoder::skip_cache_hints() {
 }
 
 void Decoder::require_architecture(int number) const {
-  if (builder_.architecture() < number) {
+  if (builder_.code().architecture < number) {
     fail(fmt::format("needs sm_{} or later, but the target is {}", number, builder_.target()));
   }
 }

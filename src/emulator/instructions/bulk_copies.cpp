@@ -198,6 +198,24 @@ void start_store(Warp& warp, int lane, const BulkOperands& operands) {
   });
 }
 
+/// CUTLASS has a whole warp issue one store. Returns the lanes that do not just repeat the first one's.
+LaneMask distinct_stores(Warp& warp, LaneMask lanes) {
+  const int first = first_lane(lanes);
+  LaneMask repeats = lanes & ~lane_bit(first);
+  for (Register operand : warp.instruction().demands) {
+    for (int lane : each_bit(repeats)) {
+      if (warp.read(operand, lane) != warp.read(operand, first)) repeats &= ~lane_bit(lane);
+    }
+  }
+  if (repeats != 0 && warp.is_checked) {
+    warp.launch.bend(Bend::same_value_stored_twice, [&] {
+      return warp.fault(FaultKind::race, repeats, "issues the same store as another lane of its warp",
+                        "let one elected thread issue it");
+    });
+  }
+  return lanes & ~repeats;
+}
+
 void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
   decoder.require_architecture(90);
   BulkOperands operands;
@@ -231,8 +249,9 @@ void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
   if (multicasts) operands.multicast_mask = decoder.demand(type_named("b16"));
   decoder.instruction().is_asynchronous = true;
   decoder.instruction().synchronizes = !is_store;
-  decoder.perform([operands, start = is_store ? start_store : start_load](Warp& warp, LaneMask lanes) {
-    for (int lane : each_bit(lanes)) start(warp, lane, operands);
+  decoder.perform([operands, is_store](Warp& warp, LaneMask lanes) {
+    if (is_store && !operands.reduction) lanes = distinct_stores(warp, lanes);
+    for (int lane : each_bit(lanes)) (is_store ? start_store : start_load)(warp, lane, operands);
   });
 }
 

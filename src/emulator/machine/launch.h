@@ -98,6 +98,7 @@ class Launch {
   const Code& code;
   const LaunchShape shape;
   const EmulatorOptions& options;
+  const Card card;
   const SharedLayout shared;
   const uint32_t warps_per_block;
   const uint32_t warps_per_cluster;

@@ -71,7 +71,7 @@ uint32_t Warp::special_value(Special special, int axis, int lane) const {
     case Special::rank_count: return volume(shape.cluster);
     case Special::lane: return lane;
     case Special::warp: return index;
-    case Special::warp_limit: return kWarpsPerMultiprocessor;
+    case Special::warp_limit: return launch.card.resident_warps;
     case Special::multiprocessor:
       return (block.id.cluster * volume(shape.cluster) + block.id.rank) % launch.options.sm_count;
     case Special::multiprocessor_count: return launch.options.sm_count;

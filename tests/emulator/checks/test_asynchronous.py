@@ -83,6 +83,8 @@ def test_a_bulk_store_reads_its_tile_until_the_wait(kernel: MakeKernel, store: s
     read_back = tile.changed("st.shared.b32 [%mine], 0;", "ld.global.b32 %r0, [%own]; st.shared.b32 [%mine], %r0;")
     read_back.faults("race", "without .read")
     read_back.changed(".read", "").verified()
+    if "reduce" not in store:
+        tile.changed(f"@%first {store}", f"setp.lt.u32 %p0, %t, 32; @%p0 {store}").bends("race", "the same store")
 
 
 def test_a_multicast_must_wait_for_the_readers_of_every_block(kernel: MakeKernel) -> None:

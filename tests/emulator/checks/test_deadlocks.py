@@ -47,6 +47,10 @@ def test_resident_blocks_may_wait_for_each_other_but_not_for_the_rest(kernel: Ma
     # 228 KiB of shared memory hold 12 of these blocks.
     grid = kernel(GRID_BARRIER, threads=1, blocks=24, options=["--sms=2"])
     grid.using(blocks=25).faults("deadlock", "the other 1 cannot become resident on 2 SMs")
+    # An SM of the smaller cards holds 48 warps, not 64.
+    everyone = GRID_BARRIER.replace("mov.u32 %r1, %nctaid.x", "mov.u32 %r1, 2048")
+    wide = kernel(everyone, threads=1024, blocks=2, target="sm_80", options=["--sms=1"])
+    wide.faults("deadlock", "the other 1 cannot become resident", options=["--target=sm_89"])
 
 
 def test_a_flag_that_nobody_sets(draft: MakeKernel) -> None:

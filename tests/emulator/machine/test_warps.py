@@ -81,3 +81,10 @@ def test_a_launch_must_match_the_kernels_directives(draft: MakeKernel) -> None:
     draft("", directives=".maxntid 32").is_refused("allows 32 threads")
     draft("", directives=".reqnctapercluster 2").is_refused(".reqnctapercluster 2")
     draft(".shared .b8 big[220000]; st.shared.b8 [big], 0;").is_refused("the limit is 232448")
+
+
+def test_the_card_is_that_of_the_chosen_target_or_of_a_later_kernel(kernel: MakeKernel) -> None:
+    large = kernel(".shared .b8 big[48000]; @%first st.shared.b8 [big], 0;", target="sm_80", shared_bytes=100 << 10)
+    large.using(options=["--target=sm_80"]).run()
+    large.using(options=["--target=sm_86"]).is_refused("the limit is 101376")
+    large.using(target="sm_120a").is_refused("the limit is 101376")
