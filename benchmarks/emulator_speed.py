@@ -118,7 +118,8 @@ class EmulatedCase:
 
 def own_matmul_seconds(smalt: str, size: int, *options: str) -> float:
     shape = "x".join([str(size)] * 3)
-    words = [smalt, "bench", "matmul", "--json", "--device", "emulator", "--dtype", "f16", "--shape", shape, *options]
+    words = [smalt, "bench", "matmul", "--only=run", "--json", "--device=emulator", "--dtype=f16", "--shape", shape]
+    words += options
     return float(json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)["seconds"])
 
 
