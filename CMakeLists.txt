@@ -11,6 +11,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(SMALT_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(SMALT_BUILD_PYTHON "Build the Python package" OFF)
 
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
@@ -23,6 +24,12 @@ include(cmake/Components.cmake)
 foreach(component support layout ir lang passes codegen emulator runtime ops bench cli)
   add_subdirectory(src/${component})
 endforeach()
+
+include(cmake/Install.cmake)
+
+if(SMALT_BUILD_PYTHON)
+  add_subdirectory(src/python)
+endif()
 
 if(SMALT_BUILD_TESTS)
   enable_testing()

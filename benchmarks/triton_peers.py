@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 # What Triton's JIT would infer for c_pointer, n and k.
 ALIGNED = {(index,): [["tt.divisibility", 16]] for index in (3, 4, 5)}
@@ -41,6 +42,13 @@ def compile_matmul(*, specialize: bool) -> Any:
         target=GPUTarget("cuda", 90, 32),
         options={"num_warps": 4 if specialize else 8, "num_stages": 3},
     )
+
+
+def launch_matmul(a: Any, b: Any, c: Any) -> None:
+    """On PyTorch's tensors, with `b` as N x K. Like Smalt's launch, it describes them anew on each call."""
+    (m, n), k = c.shape, a.shape[1]
+    maps = [TensorDescriptor.from_tensor(*each) for each in [(a, [128, 64]), (b, [256, 64]), (c, [128, 256])]]
+    matmul[triton.cdiv(m, 128), triton.cdiv(n, 256)](*maps, c, n, k, False, num_warps=8, num_stages=3)
 
 
 @triton.jit

@@ -1,7 +1,7 @@
 #pragma once
 
 // c = a b for bf16 on Hopper, written wholly at the hardware level: what the compiler makes of
-// matmul_gelu.cpp's loops. `a` and `c` are row-major and `b` is column-major, with rows that are multiples of
+// matmul_gelu.h's loops. `a` and `c` are row-major and `b` is column-major, with rows that are multiples of
 // 16 bytes. Launch it in clusters of two, with as many blocks as the card has SMs.
 
 #include <smalt/smalt.h>
@@ -23,7 +23,8 @@ inline void hopper_matmul(smalt::Ref a, smalt::Ref b, smalt::Ref c) {
     Value number = block_index() / 2;
     while_loop([&] { return number < rows * columns; },
                [&] {
-                 visit(number % rows * 2 + cluster_rank(), number / rows);
+                 const Value i = number % rows * 2 + cluster_rank();
+                 visit(i, number / rows);
                  number += block_count() / 2;
                });
   };

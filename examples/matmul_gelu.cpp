@@ -1,6 +1,6 @@
-// c = gelu(a b + bias), written in the tile language, run on the best device, and checked on the host.
+// Runs matmul_gelu.h on the best device, and checks it on the host.
 
-#include <smalt/smalt.h>
+#include "matmul_gelu.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,14 +8,6 @@
 #include <random>
 
 using namespace smalt;
-
-void matmul_gelu(Ref a, Ref b, Ref bias, Ref c) {
-  for (auto [i, j] : tiles(c, {128, 256})) {
-    Accumulator acc({128, 256}, f32);
-    for (auto [x, y] : pipeline({a.tile_row(i, {128, 64}), b.tile_column(j, {64, 256})})) mma(acc, x, y);
-    store(c.tile({i, j}, {128, 256}), gelu(acc.value() + load(bias.tile({j}, {256}))));
-  }
-}
 
 Tensor random_tensor(const Shape& shape, size_t count, const Device& device) {
   static std::mt19937 generator(1);

@@ -20,6 +20,10 @@ foreach(folder support layout ir lang passes codegen stand_in runtime ops emulat
   add_subdirectory(${folder})
 endforeach()
 
+if(SMALT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
 # These drive the built programs, with pytest.
 foreach(folder emulator cli tools)
   add_test(NAME ${folder} COMMAND ${SMALT_PYTHON} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${folder})

@@ -13,7 +13,7 @@ struct Assembly {
   std::string report;  ///< What `ptxas -v` printed.
 };
 
-/// Runs the `ptxas` on the PATH. Launching a kernel does not need it.
+/// Runs the `ptxas` on the PATH, unless the disk cache has its result. Launching a kernel does not need it.
 Assembly assemble(std::string_view ptx, Target target);
 
 /// The lines of an assembler's report or JIT log that show a spill, a stack frame, a warning, or a C75xx note

@@ -27,10 +27,12 @@ class Device {
   static Device emulator(const EmulatorOptions& options = {});
   /// Uses the calling thread's current context if it is on this GPU, and the GPU's primary context otherwise.
   static Device cuda(int ordinal = 0);
+  /// Compiles and checks each call, and runs nothing. Its tensors take no memory.
+  static Device dry(Target target);
   /// Takes "auto", "emulator", "cuda" or "cuda:N". `options` apply if the result is the emulator.
   static Device named(std::string_view name, const EmulatorOptions& options = {});
 
-  /// "emulator" or "cuda:N".
+  /// "emulator", "cuda:N" or "dry".
   const std::string& name() const;
   /// The model, architecture and multiprocessor count, for people.
   const std::string& description() const;

@@ -25,6 +25,6 @@ std::span<const Explanation> catalogue();
 const Explanation& explain(std::string_view code);
 
 /// A section of Markdown, which also reads well on a terminal.
-std::string to_string(const Explanation& explanation);
+std::string to_string(const Explanation& entry);
 
 }  // namespace smalt

@@ -45,7 +45,10 @@ class CompiledKernel {
   explicit CompiledKernel(std::shared_ptr<runtime::Specialization> compiled)
       : compiled_(std::move(compiled)) {}
 
+  Target target() const;
   const std::string& ptx() const;
+  /// Whether it may change that argument.
+  bool stores_to(int argument) const;
   /// The IR as it was traced.
   std::string traced_ir() const;
   /// The IR after the last pass, from which the PTX was emitted.
@@ -82,6 +85,15 @@ struct LaunchOptions {
 /// that it is called with. Copies share what has been compiled, and any thread may call one.
 class Kernel {
  public:
+  using Traced = std::variant<Ref, Value>;
+  using AnyArguments = std::function<void(std::span<const Traced>)>;
+
+  /// For a function that takes whatever it is called with, as those of other languages do.
+  static Kernel of_any_arguments(AnyArguments function, KernelOptions options = {},
+                                 SourceLocation where = SourceLocation::current()) {
+    return {Definition{std::nullopt, std::move(function)}, std::move(options), where};
+  }
+
   template <typename Function>
     requires requires(Function function) { std::function(function); }
   explicit Kernel(Function function, KernelOptions options = {},
@@ -95,7 +107,8 @@ class Kernel {
     launch({Argument(arguments)...});
   }
 
-  void launch(const std::vector<Argument>& arguments, const LaunchOptions& options = {}) const;
+  /// Returns the kernel that ran.
+  CompiledKernel launch(const std::vector<Argument>& arguments, const LaunchOptions& options = {}) const;
 
   /// Compiles with no device or tensor at hand. `shapes`, one for each argument, are needed only for
   /// `fixed_extent`.
@@ -105,11 +118,9 @@ class Kernel {
   CompiledKernel compile(const std::vector<Argument>& arguments) const;
 
  private:
-  using Traced = std::variant<Ref, Value>;
-
   struct Definition {
-    std::vector<bool> takes_tensor;
-    std::function<void(std::span<const Traced>)> call;
+    std::optional<std::vector<bool>> takes_tensor;
+    AnyArguments call;
   };
   class State;
 
@@ -120,7 +131,7 @@ class Kernel {
           std::same_as<std::remove_cvref_t<Parameters>, Value>) &&
          ...),
         "a kernel's parameters are smalt::Ref and smalt::Value; capture compile-time values in a lambda");
-    return {{std::same_as<std::remove_cvref_t<Parameters>, Ref>...},
+    return {std::vector<bool>{std::same_as<std::remove_cvref_t<Parameters>, Ref>...},
             [function = std::move(function)](std::span<const Traced> traced) {
               [&]<size_t... I>(std::index_sequence<I...>) {
                 function(std::get<std::remove_cvref_t<Parameters>>(traced[I])...);

@@ -11,6 +11,9 @@ namespace smalt::ops {
 
 enum class Activation : uint8_t { none, relu, gelu, silu };
 
+/// Throws an `Error` that lists the names when `name` is not one.
+Activation parse_activation(std::string_view name);
+
 /// The defaults suit large matrices on Hopper.
 struct MatmulConfig {
   int tile_m = 128;

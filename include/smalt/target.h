@@ -6,7 +6,7 @@
 namespace smalt {
 
 /// A GPU architecture that Smalt compiles for.
-enum class Target : uint8_t { sm_80, sm_86, sm_89, sm_90a, sm_120a };
+enum class Target : uint8_t { sm_80, sm_86, sm_89, sm_90a, sm_100a, sm_120a };
 
 std::string_view name_of(Target target);
 

@@ -38,6 +38,10 @@ class Tensor {
   /// A view of positions `begin` up to `end` along `axis`.
   Tensor slice(int axis, int64_t begin, int64_t end, SourceLocation where = SourceLocation::current()) const;
 
+  /// A view that no kernel may store to.
+  Tensor read_only() const;
+  bool is_read_only() const { return is_read_only_; }
+
   /// The elements in row-major order, once all work on the device has finished.
   std::vector<float> to_vector() const;
 
@@ -51,6 +55,7 @@ class Tensor {
   Shape shape_;
   Shape strides_;
   DType dtype_;
+  bool is_read_only_ = false;
   Device device_;
   std::shared_ptr<void> owner_;
 };

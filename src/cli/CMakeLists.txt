@@ -18,8 +18,4 @@ set_target_properties(smalt_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE
 add_executable(smalt_command main.cpp)
 target_link_libraries(smalt_command PRIVATE smalt_cli)
 target_compile_definitions(smalt_command PRIVATE SMALT_VERSION="${PROJECT_VERSION}")
-set_target_properties(smalt_command PROPERTIES OUTPUT_NAME smalt INSTALL_RPATH $ORIGIN/../lib)
-
-# The command with its libraries beside it, so that the folder runs on a machine that has only the C and C++ runtimes.
-install(TARGETS smalt_command RUNTIME_DEPENDENCY_SET bundled DESTINATION bin)
-install(RUNTIME_DEPENDENCY_SET bundled PRE_INCLUDE_REGEXES "^lib(fmt|hwy)" PRE_EXCLUDE_REGEXES ".*" DESTINATION lib)
+set_target_properties(smalt_command PROPERTIES OUTPUT_NAME smalt EXPORT_NAME command)

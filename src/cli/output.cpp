@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <smalt/error.h>
 #include <smalt/files.h>
 
 #include <CLI/CLI.hpp>

@@ -53,12 +53,11 @@ smalt_component(
     syntax/parser.cpp
   USES support)
 target_link_libraries(smalt_emulator PRIVATE hwy::hwy Threads::Threads)
-# Without this, position-independent code cannot inline the small functions of the checks' inner loops.
-target_compile_options(smalt_emulator PRIVATE -fno-semantic-interposition)
 
 # The kernels are plain loops over a warp, which the compiler must turn into vector code for each of Highway's
 # targets. Hosts without AVX2 use the instructions' scalar definitions, which saves compiling them twice more.
 set_source_files_properties(
   numeric/lane_kernels.cpp numeric/warp_kernels.cpp
-  PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math"
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+             COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math"
              COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")

@@ -95,7 +95,7 @@ void Trace::check_placement() const {
 ir::Builder Trace::builder() {
   if (function_.values.size() > kMaxValues) {
     fail(ErrorCode::limit_exceeded, fmt::format("the kernel has more than {} values", kMaxValues),
-         "a C++ loop unrolls; use range() for a long one");
+         "an ordinary loop unrolls; use Smalt's range() for a long one");
   }
   return {function_, open_.back().operation.body, where_};
 }

@@ -45,7 +45,8 @@ std::optional<std::string> broken_rule(const Shape& shape, const Digits& registe
     int64_t count = 1;
     for (const Digit& digit : *digits) {
       const bool is_copy = digit.axis == Digit::kReplicated && digits == &threads;
-      if (digit.extent < 1 || (count *= digit.extent) > kMaxCount)
+      count *= digit.extent;
+      if (digit.extent < 1 || count > kMaxCount)
         return "the digits' extents must be positive, and count to at most 2^20";
       if (is_copy || digit.extent == 1) continue;
       if (digit.axis < 0 || digit.axis >= std::ssize(shape))

@@ -2,6 +2,11 @@
 
 namespace smalt::ops {
 
+Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides) {
+  const Tensor view = Tensor::view(tensor.data(), shape, tensor.dtype(), tensor.device(), strides);
+  return tensor.is_read_only() ? view.read_only() : view;
+}
+
 Tensor output_like(const Tensor& input, const std::optional<Tensor>& given) {
   if (!given) return Tensor::empty(input.shape(), input.dtype(), input.device());
   if (given->shape() == input.shape()) return *given;

@@ -35,6 +35,9 @@ Tensor at_callers_line(SourceLocation where, Run run) {
 /// For choosing tiles. The launch reports a device that Smalt does not compile for.
 inline Target target_of(const Tensor& tensor) { return tensor.device().target().value_or(Target::sm_90a); }
 
+/// The same memory under another shape.
+Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides);
+
 /// `given` if it has the input's shape, or a new tensor like the input.
 Tensor output_like(const Tensor& input, const std::optional<Tensor>& given);
 

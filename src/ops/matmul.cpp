@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <smalt/smalt.h>
 
 #include <limits>
@@ -59,6 +59,15 @@ Tensor run(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
 }
 
 }  // namespace
+
+Activation parse_activation(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kNames{"none", "relu", "gelu",
+                                                   "silu"};  // In the enumerators' order.
+  const auto* found = std::ranges::find(kNames, name);
+  if (found != kNames.end()) return static_cast<Activation>(found - kNames.begin());
+  throw Error(ErrorCode::invalid_argument, {}, fmt::format("'{}' is not an activation", name),
+              fmt::format("choose from: {}", fmt::join(kNames, ", ")));
+}
 
 Kernel matmul_kernel(const MatmulConfig& config, bool has_bias, Activation activation) {
   const KernelOptions options{"matmul", {"a", "b", "out", "bias"}};

@@ -97,8 +97,7 @@ std::pair<Tensor, Tensor> as_rows(const Tensor& x, const Tensor& out) {
     x_strides.back() = x.strides()[axis];
     out_strides.back() = out.strides()[axis];
   }
-  return {Tensor::view(x.data(), shape, x.dtype(), x.device(), x_strides),
-          Tensor::view(out.data(), shape, out.dtype(), out.device(), out_strides)};
+  return {restrided(x, shape, x_strides), restrided(out, shape, out_strides)};
 }
 
 template <auto Make, typename... Extras>

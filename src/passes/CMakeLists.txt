@@ -16,6 +16,7 @@ smalt_component(passes
     lower_turns.cpp
     lower_wgmma.cpp
     mask_padding.cpp
+    order_expressions.cpp
     padding.cpp
     passes.cpp
     place_mma_waits.cpp
@@ -25,6 +26,7 @@ smalt_component(passes
     plan_warps.cpp
     remove_dead_code.cpp
     select_mma.cpp
+    sink_assignments.cpp
     split_roles.cpp
     stages.cpp
     wgmma_rules.cpp

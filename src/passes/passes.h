@@ -15,6 +15,13 @@ void mask_padding(ir::Function& function);
 
 void remove_dead_code(ir::Function& function);
 
+// These two make the code the same in whatever order the author's language evaluates and assigns.
+
+/// Between one loop or branch and the next, reads each cell at most once, first, and assigns it once, last.
+void sink_assignments(ir::Function& function);
+/// Puts the operations of each expression in an order that depends only on its structure.
+void order_expressions(ir::Function& function);
+
 /// Rejects what the loader could not do ahead of the compute warps.
 void check_fetches(ir::Function& function);
 

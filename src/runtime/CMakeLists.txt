@@ -6,6 +6,8 @@ smalt_component(runtime
     cuda_device.cpp
     cuda_driver.cpp
     device.cpp
+    disk_cache.cpp
+    dry_device.cpp
     emulated_device.cpp
     json_node.cpp
     kernel.cpp
@@ -14,6 +16,8 @@ smalt_component(runtime
     tensor.cpp
     tensor_facts.cpp
   USES lang passes codegen emulator)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(smalt_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(smalt_runtime PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The public API alone: the headers of include/smalt and the code behind them.

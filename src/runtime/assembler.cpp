@@ -11,12 +11,15 @@
 #include <filesystem>
 #include <sstream>
 
+#include "runtime/disk_cache.h"
 #include "support/diagnostics.h"
 
 namespace smalt {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr size_t kMaxOutputBytes = size_t{1} << 30;
 
 class TemporaryFolder {
  public:
@@ -39,23 +42,29 @@ class TemporaryFolder {
   std::string path_;
 };
 
-/// Whether the program succeeded. No shell reads the words.
-bool run_ptxas(std::vector<std::string> words, const std::string& log_path) {
+/// Returns what it printed. No shell reads the words.
+std::string run_ptxas(std::vector<std::string> words, const TemporaryFolder& folder) {
+  const std::string log_path = folder / "log";
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC,
+                                   0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
   const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     fail(ErrorCode::assembler_failure, {}, fmt::format("cannot run ptxas: {}", std::strerror(error)),
-         "put ptxas on the PATH; it comes with the CUDA toolkit, and scripts/setup puts one in .venv/bin");
+         "put ptxas on the PATH; it comes with the CUDA toolkit, and with the Python package "
+         "nvidia-cuda-nvcc");
   }
   int status = 0;
-  return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+  const bool has_succeeded = TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+  std::string log = read_file(log_path, kMaxOutputBytes);
+  if (!has_succeeded) fail(ErrorCode::assembler_failure, {}, "ptxas failed:\n" + log);
+  return log;
 }
 
 bool is_blemish(const std::string& line) {
@@ -68,15 +77,19 @@ bool is_blemish(const std::string& line) {
 }  // namespace
 
 Assembly assemble(std::string_view ptx, Target target) {
-  constexpr size_t kMaxOutputBytes = size_t{1} << 30;
   const TemporaryFolder folder;
-  write_files({{folder / "kernel.ptx", ptx}});
-  const bool has_succeeded = run_ptxas({"ptxas", "-v", "-lineinfo", fmt::format("-arch={}", name_of(target)),
-                                        folder / "kernel.ptx", "-o", folder / "kernel.cubin"},
-                                       folder / "log");
-  std::string report = read_file(folder / "log", kMaxOutputBytes);
-  if (!has_succeeded) fail(ErrorCode::assembler_failure, {}, "ptxas failed:\n" + report);
-  return {read_file(folder / "kernel.cubin", kMaxOutputBytes), std::move(report)};
+  const std::string architecture = fmt::format("-arch={}", name_of(target));
+  const std::string key =
+      fmt::format("{}{}\n{}", run_ptxas({"ptxas", "--version"}, folder), architecture, ptx);
+  const std::string both = runtime::cached_on_disk(key, [&] {
+    write_files({{folder / "kernel.ptx", ptx}});
+    const std::string report = run_ptxas(
+        {"ptxas", "-v", "-lineinfo", architecture, folder / "kernel.ptx", "-o", folder / "kernel.cubin"},
+        folder);
+    return report + '\0' + read_file(folder / "kernel.cubin", kMaxOutputBytes);
+  });
+  const size_t end = both.find('\0');
+  return {both.substr(end + 1), both.substr(0, end)};
 }
 
 std::vector<std::string> blemishes_in(std::string_view report) {

@@ -32,6 +32,7 @@ struct BackendInfo {
   int sm_count = 0;
   /// Empty for host memory, else the CUDA context's unique number.
   std::optional<uint64_t> memory_space;
+  bool is_dry = false;
 };
 
 /// What differs between a GPU and the emulator. Arguments reach it already packed and checked.
@@ -65,6 +66,7 @@ class Backend {
 };
 
 std::shared_ptr<Backend> make_emulated_backend(const EmulatorOptions& options);
+std::shared_ptr<Backend> make_dry_backend(Target target);
 std::shared_ptr<Backend> make_cuda_backend(int ordinal);
 
 /// The GPU of the calling thread's current context. Call only when the machine has a GPU.

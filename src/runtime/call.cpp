@@ -49,6 +49,10 @@ void Call::check_tensor(int argument) const {
          "split that axis in two");
   }
   if (!use.is_stored) return;
+  if (given.is_read_only()) {
+    fail(ErrorCode::invalid_argument, where,
+         fmt::format("{} is stored to, but is read-only", describe(argument)), "pass a writable tensor");
+  }
   if (may_overlap_itself(given)) {
     fail(ErrorCode::overlapping_tensors, where,
          fmt::format("{} is stored to, but with strides {} its elements share memory", describe(argument),
@@ -131,6 +135,7 @@ ArgumentPack Call::pack(Backend& backend) const {
       default: pack.add(this->tensor_map(backend, parameter));
     }
   }
+  if (backend.info().memory_space) return pack;  // Only the emulator checks accesses.
   for (int argument = 0; argument < std::ssize(arguments_); ++argument) {
     if (!function_.signature[argument].is_tensor) continue;
     const std::span<std::byte> memory = tensor(argument).footprint();

@@ -28,7 +28,7 @@ enum class JitOption : int { info_log = 3, info_log_size, error_log, error_log_s
 
 /// A `CUlaunchAttribute` that holds the cluster's dimensions.
 struct LaunchAttribute {
-  enum class Id : int { cluster_dimension = 4, programmatic_stream_serialization = 6 };
+  enum class Id : int { ignore = 0, cluster_dimension = 4, programmatic_stream_serialization = 6 };
 
   Id id = Id::cluster_dimension;
   alignas(8) Dim3 values{};

@@ -24,6 +24,7 @@ Device Device::best() { return named("auto"); }
 Device Device::emulator(const EmulatorOptions& options) {
   return Device(runtime::make_emulated_backend(options));
 }
+Device Device::dry(Target target) { return Device(runtime::make_dry_backend(target)); }
 Device Device::cuda(int ordinal) { return Device(runtime::make_cuda_backend(ordinal)); }
 
 Device Device::named(std::string_view name, const EmulatorOptions& options) {

@@ -64,9 +64,6 @@ class Kernel::State {
       fail(ErrorCode::invalid_argument, where, fmt::format("a kernel cannot have {} warps", options_.warps),
            "ask for 1 to 32, or 0 to let the compiler choose");
     }
-    std::vector<std::string>& names = options_.argument_names;
-    while (names.size() < definition_.takes_tensor.size())
-      names.push_back(fmt::format("argument {}", names.size()));
   }
 
   /// The device that holds all the tensors.
@@ -78,10 +75,11 @@ class Kernel::State {
       if (tensor == nullptr ||
           tensor->device().backend().info().memory_space == first->device().backend().info().memory_space)
         continue;
-      fail(ErrorCode::invalid_argument, where_,
-           fmt::format("the tensors of one call are on different devices or contexts: {} on {} and {} on {}",
-                       to_string(*first), first->device().name(), to_string(*tensor),
-                       tensor->device().name()));
+      fail(
+          ErrorCode::invalid_argument, where_,
+          fmt::format("the tensors of one call are on different devices or contexts: {} on {} and {} on {}",
+                      to_string(*first), first->device().name(), to_string(*tensor), tensor->device().name()),
+          "move them to one device");
     }
     return first != nullptr ? first->device() : Device::best();
   }
@@ -112,6 +110,8 @@ class Kernel::State {
           std::ranges::all_of(known->traced.launch.fixed_extents, is_as_fixed))
         return known;
     }
+    std::vector<std::string>& names = options_.argument_names;
+    while (names.size() < signature.size()) names.push_back(fmt::format("argument {}", names.size()));
     check(signature, target);
     return specializations_.emplace_back(
         std::make_shared<Specialization>(trace(signature, target, arguments, extent)));
@@ -128,16 +128,16 @@ class Kernel::State {
                        options_.cluster_blocks),
            most == 1 ? "clusters are on " + targets_with(&TargetLimits::has_tma) : "use fewer");
     }
-    const std::vector<bool>& takes_tensor = definition_.takes_tensor;
-    if (signature.size() != takes_tensor.size()) {
+    const std::optional<std::vector<bool>>& takes_tensor = definition_.takes_tensor;
+    if (takes_tensor && signature.size() != takes_tensor->size()) {
       fail(ErrorCode::invalid_argument, where_,
-           fmt::format("{} takes {} arguments, but was given {}", options_.name, takes_tensor.size(),
+           fmt::format("{} takes {} arguments, but was given {}", options_.name, takes_tensor->size(),
                        signature.size()));
     }
     for (size_t index = 0; index < signature.size(); ++index) {
       const ArgumentType& type = signature[index];
       const std::string& name = options_.argument_names[index];
-      if (type.is_tensor != takes_tensor[index]) {
+      if (takes_tensor && type.is_tensor != (*takes_tensor)[index]) {
         fail(ErrorCode::invalid_argument, where_,
              fmt::format("{} is a {}, but was given a {}", name, type.is_tensor ? "Value" : "Ref",
                          type.is_tensor ? "tensor" : "number"));
@@ -203,20 +203,21 @@ CompiledKernel Kernel::compile(const std::vector<Argument>& arguments) const {
   return CompiledKernel(state_->specialize(arguments, state_->device_of(arguments)));
 }
 
-void Kernel::launch(const std::vector<Argument>& arguments, const LaunchOptions& options) const {
+CompiledKernel Kernel::launch(const std::vector<Argument>& arguments, const LaunchOptions& options) const {
   const Device device = state_->device_of(arguments);
-  const std::shared_ptr<Specialization> compiled = state_->specialize(arguments, device);
+  std::shared_ptr<Specialization> compiled = state_->specialize(arguments, device);
   const runtime::Call call(compiled->lowered, arguments);
   call.check();
   const int64_t blocks = call.block_count(options.blocks);
-  if (blocks == 0) return;
-
   runtime::Backend& backend = device.backend();
+  if (blocks == 0 || backend.info().is_dry) return CompiledKernel(std::move(compiled));
+
   const Specialization::Resident& resident = compiled->load_on(backend);
   LaunchShape shape = compiled->shape();
   shape.grid[0] = compiled->lowered.launch.grid ? std::min<int64_t>(blocks, resident.blocks) : blocks;
   runtime::launch_checked(backend, *resident.kernel, shape, call.pack(backend), options.stream,
                           state_->place());
+  return CompiledKernel(std::move(compiled));
 }
 
 }  // namespace smalt

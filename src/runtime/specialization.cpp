@@ -44,6 +44,10 @@ const Specialization::Resident& Specialization::load_on(Backend& backend) {
 
 }  // namespace runtime
 
+Target CompiledKernel::target() const { return compiled_->traced.target; }
+bool CompiledKernel::stores_to(int argument) const {
+  return compiled_->traced.launch.uses.at(argument).is_stored;
+}
 const std::string& CompiledKernel::ptx() const { return compiled_->ptx; }
 std::string CompiledKernel::traced_ir() const { return to_string(compiled_->traced); }
 std::string CompiledKernel::lowered_ir() const { return to_string(compiled_->lowered); }

@@ -139,6 +139,12 @@ Tensor Tensor::slice(int axis, int64_t begin, int64_t end, SourceLocation where)
   return part;
 }
 
+Tensor Tensor::read_only() const {
+  Tensor view = *this;
+  view.is_read_only_ = true;
+  return view;
+}
+
 std::span<std::byte> Tensor::footprint() const {
   auto* first = static_cast<std::byte*>(data_);
   if (element_count(shape_) == 0) return {first, size_t{0}};

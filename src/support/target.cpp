@@ -14,11 +14,12 @@ struct TargetInfo {
 };
 
 // In the order of the enumerators.
-constexpr std::array<TargetInfo, 5> kTargets{{
+constexpr std::array<TargetInfo, 6> kTargets{{
     {"sm_80", {163 * 1024, 64 * 1024, 1024, 1, 80, 70}},
     {"sm_86", {99 * 1024, 64 * 1024, 1024, 1, 86, 71}},
     {"sm_89", {99 * 1024, 64 * 1024, 1024, 1, 89, 78}},
     {"sm_90a", {227 * 1024, 64 * 1024, 1024, 8, 90, 80}},
+    {"sm_100a", {227 * 1024, 64 * 1024, 1024, 8, 100, 86}},
     {"sm_120a", {99 * 1024, 64 * 1024, 1024, 8, 120, 87}},
 }};
 

@@ -25,7 +25,10 @@ struct TargetLimits {
   bool has_tma() const { return capability >= 90; }
   bool has_wgmma() const { return capability == 90; }
   /// The manual advises against multicast on the other targets that accept it.
-  bool has_multicast() const { return capability == 90; }
+  bool has_multicast() const { return capability == 90 || capability == 100; }
+  /// With it come tensor memory, and TMA's gather and scatter.
+  bool has_tcgen05() const { return capability == 100; }
+  bool has_work_stealing() const { return capability >= 100; }
 };
 
 const TargetLimits& limits_of(Target target);

@@ -35,8 +35,7 @@ std::pair<Ref, HostView> viewed(const Ref& ref, const HostView& host, std::mt199
   const auto regrouped = [=](const Shape& after) {
     return HostView{after, [=](const Shape& at) {
                       int64_t number = 0;
-                      for (size_t each = 0; each < at.size(); ++each)
-                        number = number * after[each] + at[each];
+                      for (size_t each = 0; int64_t position : at) number = number * after[each++] + position;
                       Shape before(rank);
                       for (int each = rank; each-- > 0; number /= shape[each])
                         before[each] = number % shape[each];

@@ -29,6 +29,9 @@ namespace {
 using namespace smalt;
 using namespace smalt::stand_in;
 
+/// For timing the host: launches and tensor maps then do nothing.
+const bool kIsIdle = std::getenv("STAND_IN_IDLE") != nullptr;
+
 constexpr int kMaxSharedBytes = 227 * 1024;
 
 void write_log(unsigned count, const CUjit_option* options, void** values, CUjit_option buffer,
@@ -171,6 +174,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 const cuuint32_t* steps, CUtensorMapInterleave interleave,
                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
                                 CUtensorMapFloatOOBfill fill) {
+  if (kIsIdle) return CUDA_SUCCESS;
   STAND_IN_ENTER();
   const std::optional<DType> dtype = element_type(type);
   const std::byte* host = host_memory(reinterpret_cast<uint64_t>(address), 1);
@@ -209,6 +213,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
                           void** extra) {
+  if (kIsIdle) return CUDA_SUCCESS;
   STAND_IN_ENTER();
   STAND_IN_REQUIRE(extra == nullptr && (parameters != nullptr || function->program.parameters().empty()),
                    CUDA_ERROR_INVALID_VALUE);
@@ -234,5 +239,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   }
   return CUDA_SUCCESS;
 }
+
+extern "C" void* stand_in_last_stream() { return controls().launches.back().stream; }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

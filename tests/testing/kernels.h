@@ -68,9 +68,10 @@ inline std::vector<float> host_product(const Tensor& a, const Tensor& b) {
 /// The text of the line that "file:line" names.
 inline std::string source_line(const std::string& place) {
   const size_t colon = place.rfind(':');
+  if (colon == std::string::npos) return {};
   std::ifstream file(SMALT_SOURCE_DIR "/" + place.substr(0, colon));
   std::string text;
-  for (int line = std::atoi(place.substr(colon + 1).c_str()); line > 0; --line) std::getline(file, text);
+  for (int line = file ? std::stoi(place.substr(colon + 1)) : 0; line > 0; --line) std::getline(file, text);
   return text;
 }
 
@@ -90,7 +91,7 @@ inline void expect_error(const std::function<void()>& action, ErrorCode code,
 
 /// Compiles a kernel of matrices of one dtype.
 template <typename Function>
-CompiledKernel compile_for(Function function, size_t matrices, DType dtype = bf16) {
+CompiledKernel compile_for(const Function& function, size_t matrices, DType dtype = bf16) {
   return Kernel(function).compile(Signature(matrices, ArgumentType::row_major(dtype)), Target::sm_90a);
 }
 
