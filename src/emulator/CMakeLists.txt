@@ -8,6 +8,7 @@ smalt_component(
     checks/reports.cpp
     checks/shadow.cpp
     checks/spin_watch.cpp
+    checks/tensor_history.cpp
     checks/warp_order.cpp
     decode/builder.cpp
     decode/decoder.cpp
@@ -22,13 +23,17 @@ smalt_component(
     instructions/float_arithmetic.cpp
     instructions/instruction_set.cpp
     instructions/integer_arithmetic.cpp
+    instructions/launch_control.cpp
     instructions/loads_and_stores.cpp
     instructions/matrix_tile.cpp
     instructions/mbarrier.cpp
     instructions/moves.cpp
     instructions/printing.cpp
+    instructions/tcgen05.cpp
+    instructions/tcgen05_mma.cpp
     instructions/tensor_core.cpp
     instructions/tensor_maps.cpp
+    instructions/tensor_product.cpp
     instructions/warp_collectives.cpp
     instructions/warp_matrices.cpp
     instructions/wgmma.cpp
@@ -43,6 +48,7 @@ smalt_component(
     machine/memory.cpp
     machine/occupancy.cpp
     machine/profiler.cpp
+    machine/tensor_memory.cpp
     machine/warp.cpp
     machine/warpgroup.cpp
     numeric/lane_kernels.cpp

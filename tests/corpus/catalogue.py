@@ -1,5 +1,6 @@
 """The cases of the corpus."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -157,6 +158,80 @@ def cute_product_case(
     return cuda_case(name, arch, source, 1, threads, args, expect, contains, *macros, shared_bytes=shared)
 
 
+def scaled_case(
+    name: str, dtypes: str, size: Sequence[int], tile: Sequence[int], contains: str, *, tiled: bool = False
+) -> Case:
+    """`dtypes` are those of a, b and the scales. `tiled` scales come by TMA, in the order that tcgen05.cp wants."""
+    (m, n, k), (bm, bn, bk), (a_type, b_type, scale_type) = size, tile, dtypes.split()
+    run = 32 if scale_type == "ue8m0" else 16
+
+    def operand(dtype: str, rows: int, block: int) -> Descriptor:
+        per_byte = 2 if dtype == "e2m1x2" else 1
+        return Descriptor(Buffer(dtype, (rows, k // per_byte)), (block, bk // per_byte))
+
+    def scales(rows: int, block: int) -> Buffer | Descriptor:
+        if not tiled:
+            return Buffer(scale_type, (rows, k // run))
+        return Descriptor(
+            Buffer(scale_type, (rows // 128, k // run // 4, 2, 256)), (block // 128, bk // run // 4, 2, 256)
+        )
+
+    args = dict(
+        a=operand(a_type, m, bm),
+        a_scale=scales(m, bm),
+        b=operand(b_type, n, bn),
+        b_scale=scales(n, bn),
+        c=Descriptor(Buffer("f32", (m, n), "output"), (bm, bn)),
+        k=k,
+        BK=bk,
+        RUN=run,
+        A=a_type[:4],
+        B=b_type[:4],
+        TILED=tiled,
+    )
+    return Case(
+        name,
+        100,
+        kernels.matmul_scaled,
+        (m // bm, n // bn),
+        args,
+        reference("matmul_scaled", "f32"),
+        contains,
+        dict(num_stages=2),
+    )
+
+
+def tcgen05_case(group: str, contains: str, depth: int = 128, precision: str = "f32") -> Case:
+    """The forms that cute_tcgen05.cu lists under one macro."""
+    listing = (CUDA / "cute_tcgen05.cu").read_text().split(f"defined(FORMS_{group})")[1].split("#")[0]
+    forms = re.findall(r"// (.*)", listing)
+    left, right = Buffer("f32", (256, depth)), Buffer("f32", (128, depth))
+    args = dict(
+        a=left,
+        b=right,
+        d=Buffer("f32", (256, 128)),
+        picks=Buffer("i32", left.shape),
+        a_scales=left,
+        b_scales=right,
+        c=Buffer("f32", (len(forms), 256, 128), "output"),
+    )
+    expect = reference("tensor_core_forms", precision, forms=forms)
+    return cuda_case(
+        f"sm100_cute_{group.lower()}",
+        100,
+        "cute_tcgen05",
+        2,
+        128,
+        args,
+        expect,
+        contains,
+        f"FORMS_{group}",
+        f"DEPTH={depth}",
+        cluster=(2, 1, 1),
+        shared_bytes=193 << 10,
+    )
+
+
 def cutlass_case(
     name: str,
     arch: int,
@@ -168,13 +243,13 @@ def cutlass_case(
     *,
     scaled: bool = False,
 ) -> Case:
-    """`scaled` takes NVFP4 operands in place of f16 ones."""
-    m, n, k = (512, 256, 1024) if scaled else (500, 264, 328)
+    """`scaled` takes MXFP8 operands in place of f16 ones."""
+    m, n, k = (512, 256, 640) if scaled else (500, 264, 328)
     macros = dict(
         ARCH=f"Sm{arch}",
         OPERATORS="OpClassBlockScaledTensorOp" if scaled else "OpClassTensorOp",
-        ELEMENT="nv_float4_t<float_e2m1_t>" if scaled else "half_t",
-        ALIGNMENT=32 if scaled else 8,
+        ELEMENT="mx_float8_t<float_e4m3_t>" if scaled else "half_t",
+        ALIGNMENT=16 if scaled else 8,
         SCHEDULE=schedule,
         EPILOGUE=epilogue,
     )
@@ -184,8 +259,8 @@ def cutlass_case(
     expect = product("f16", trans_b=True)
     if scaled:
         macros["SCALED"] = 1
-        args |= dict(a=Buffer("e2m1x2", (m, k // 2)), b=Buffer("e2m1x2", (n, k // 2)))
-        args |= {f"{name}_scale": Buffer("ue4m3", (rows // 128, k // 64, 512)) for name, rows in (("a", m), ("b", n))}
+        args |= dict(a=Buffer("e4m3", (m, k)), b=Buffer("e4m3", (n, k)))
+        args |= {f"{name}_scale": Buffer("ue8m0", (rows // 128, k // 128, 512)) for name, rows in (("a", m), ("b", n))}
         expect = reference("matmul_scaled", "f16")
     flags = (f"{macro}={value}" for macro, value in macros.items())
     return cuda_case(name, arch, "cutlass_gemm", 0, 0, args, expect, contains, *flags)
@@ -620,6 +695,119 @@ CASES = [
         "KernelTmaWarpSpecializedPingpong",
         "TmaWarpSpecialized",
         "multicast setmaxnreg stmatrix",
+    ),
+    cutlass_case(
+        "sm100_cutlass_pair",
+        100,
+        (128, 128, 64),
+        (2, 2),
+        "KernelTmaWarpSpecialized2SmSm100",
+        "TmaWarpSpecialized2Sm",
+        r"tensor\S*cta_group::2\S*multicast try_cancel",
+    ),
+    cutlass_case(
+        "sm100_cutlass_mxfp8",
+        100,
+        (256, 256, 128),
+        (2, 1),
+        "KernelTmaWarpSpecialized2SmMxf8f6f4Sm100",
+        "TmaWarpSpecialized2Sm",
+        "mxf8f6f4 tcgen05.cp.cta_group::2",
+        scaled=True,
+    ),
+    # Blackwell.
+    matmul_case(
+        "sm100_matmul_m128", 100, "bf16 bf16 f32", (256, 256, 320), (128, 128, 64), f"kind::f16 {TMA}", trans="b"
+    ),
+    matmul_case(
+        "sm100_matmul_m64",
+        100,
+        "f16 f16 f32",
+        (128, 128, 160),
+        (64, 64, 32),
+        r"tcgen05.ld\S*16x cp.async.cg",
+        tma=False,
+        accumulate=True,
+    ),
+    matmul_case(
+        "sm100_matmul_tf32",
+        100,
+        "f32 f32 f32",
+        (100, 40, 88),
+        (64, 32, 32),
+        "kind::tf32",
+        trans="b",
+        margin=True,
+        precision="tf32",
+    ),
+    matmul_case("sm100_matmul_fp8", 100, "e4m3 e5m2 f32", (128, 64, 256), (128, 64, 64), "kind::f8f6f4", trans="a"),
+    matmul_case(
+        "sm100_matmul_specialized",
+        100,
+        "f16 f16 f16",
+        (256, 128, 448),
+        (128, 128, 64),
+        "setmaxnreg brx.idx",
+        specialize=True,
+        num_warps=8,
+    ),
+    matmul_case(
+        "sm100_matmul_cluster",
+        100,
+        "f16 f16 f16",
+        (256, 256, 320),
+        (256, 128, 64),
+        "tcgen05.mma.cta_group::2",
+        num_ctas=2,
+    ),
+    attention_case(
+        "sm100_attention",
+        100,
+        "f16",
+        (2, 256, 64),
+        (128, 64),
+        r"tcgen05.mma\S*\s\[[^]]*\],\s\[ tcgen05.st",
+        causal=False,
+        num_stages=2,
+    ),
+    scaled_case(
+        "sm100_matmul_mxfp8", "e4m3 e4m3 ue8m0", (256, 256, 512), (128, 256, 128), "mxf8f6f4 tcgen05.cp", tiled=True
+    ),
+    scaled_case(
+        "sm100_matmul_mxfp4", "e2m1x2 e2m1x2 ue8m0", (256, 128, 1024), (128, 128, 256), "kind::mxf4.block tcgen05.st"
+    ),
+    scaled_case(
+        "sm100_matmul_nvfp4", "e2m1x2 e2m1x2 e4m3", (256, 128, 512), (128, 128, 256), "mxf4nvf4 tcgen05.cp", tiled=True
+    ),
+    Case(
+        "sm100_move_rows",
+        100,
+        kernels.move_rows,
+        (2, 2),
+        dict(
+            x=Descriptor(Buffer("f16", (50, 200)), (1, 128)),
+            picks=Buffer("i32", (64,)),
+            y=Descriptor(Buffer("f16", (64, 200), "output"), (1, 128)),
+            ROWS=32,
+        ),
+        reference("move_rows", "i32"),
+        "gather4 scatter4",
+    ),
+    tcgen05_case("DENSE", "16x64b 16x128b 16x256b 16x32bx2 kind::i8"),
+    tcgen05_case("HELD", "128x256b 128x128b"),
+    tcgen05_case("HALF", "unpack::16b", precision="sums of f16"),
+    tcgen05_case("PAIR", "warpx2::02_13 mma.sp.cta_group::2"),
+    tcgen05_case("SPARSE", "mma.sp"),
+    tcgen05_case("NIBBLES", r"mma.sp\S*mxf4", depth=256),
+    cuda_case(
+        "sm100_narrow_casts",
+        100,
+        "narrow_casts",
+        4,
+        128,
+        dict(x=Buffer("f32", (1024,)), y=Buffer("f32", (5, 1024), "output")),
+        reference("narrow_casts", "i32"),
+        "e2m1x2 e2m3x2 e3m2x2 ue8m0x2",
     ),
     # CUDA C++.
     cuda_case(

@@ -3,6 +3,7 @@
 A reference takes the input buffers by name, then the case's args, and returns the output buffers by name.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,15 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
+FLOATS: dict[str, Any] = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "e4m3": ml_dtypes.float8_e4m3fn,
+    "e5m2": ml_dtypes.float8_e5m2,
+    "e3m2": ml_dtypes.float6_e3m2fn,
+    "e2m3": ml_dtypes.float6_e2m3fn,
+    "e2m1": ml_dtypes.float4_e2m1fn,
+}
 
 
 def axpy(x: Array, y: Array, alpha: float) -> Arrays:
@@ -64,6 +74,64 @@ def matmul_scaled(a: Array, a_scale: Array, b: Array, b_scale: Array) -> Arrays:
         return product
 
     return {"c": scaled(a, a_scale) @ scaled(b, b_scale).T}
+
+
+def rounded(x: Array, dtype: str) -> Array:
+    """What cute_tcgen05.cu makes of an input."""
+    if dtype in ("i8", "u8"):
+        limited = np.clip(x, -5, 5).astype(np.float32)
+        return np.rint(24 * limited if dtype == "i8" else 48 * np.abs(limited)).astype(np.float64)
+    if dtype == "tf32":
+        return ((x.astype(np.float32).view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32).astype(np.float64)
+    if dtype == "ue8m0":
+        return 2.0 ** np.rint(x)
+    return (np.abs(x) if dtype == "ue4m3" else x).astype(FLOATS[dtype.removeprefix("u")]).astype(np.float64)
+
+
+def kept_elements(picks: Array, dtype: str) -> Array:
+    """Whether each element of a sparse A is kept: 1 of 2 for tf32, 2 pairs of 4 for e2m1, and else 2 of 4."""
+    choices = [(0,), (1,)] if dtype == "tf32" else list(itertools.combinations(range(4), 2))
+    masks = np.array([[unit in choice for unit in range(2 * len(choice))] for choice in choices])
+    kept: Array = masks[np.abs(picks).astype(int) % len(choices)].repeat(2 if dtype == "e2m1" else 1, axis=2)
+    return kept.reshape(len(picks), -1)[:, : picks.shape[1]]
+
+
+def tensor_core_forms(
+    a: Array, b: Array, d: Array, picks: Array, a_scales: Array, b_scales: Array, forms: list[str]
+) -> Arrays:
+    """A form is the types of A and B, any of sparse, negated and halving, and last the scales' type and run."""
+
+    def result(a_type: str, b_type: str, *words: str) -> Array:
+        left, right = rounded(a, a_type) * (-1 if "negated" in words else 1), rounded(b, b_type)
+        if "sparse" in words:
+            left = left * kept_elements(picks, a_type)
+        if words and words[-1].isdigit():
+            left, right = (
+                x * rounded(scales, words[-2]).repeat(int(words[-1]), axis=1)[:, : x.shape[1]]
+                for x, scales in ((left, a_scales), (right, b_scales))
+            )
+        total = d
+        if a_type in ("i8", "u8"):
+            total = (np.trunc(1000 * d.astype(np.float32)) + left @ right.T) / 1000
+        else:
+            for k in range(0, a.shape[1], 16):
+                total = total * (0.5 if "halving" in words else 1) + left[:, k : k + 16] @ right[:, k : k + 16].T
+        return total
+
+    return {"c": np.stack([result(*form.split()) for form in forms])}
+
+
+def narrow_casts(x: Array) -> Arrays:
+    exponents = np.log2(np.abs(4 * x))
+    floats = [rounded(4 * x, dtype) for dtype in ("e2m1", "e2m3", "e3m2")]
+    return {"y": np.stack([*floats, 2 ** np.floor(exponents), 2 ** np.ceil(exponents)])}
+
+
+def move_rows(x: Array, picks: Array) -> Arrays:
+    rows = picks.astype(int) >> 4
+    y = np.empty((len(picks), x.shape[1]))
+    y[(7 * np.arange(len(y)) + 3) % len(y)] = np.where(((rows >= 0) & (rows < len(x)))[:, None], x[rows % len(x)], 0)
+    return {"y": y}
 
 
 def attention(q: Array, k: Array, v: Array, scale: float, causal: bool) -> Arrays:
@@ -200,6 +268,9 @@ REFERENCES: dict[str, Callable[..., Arrays]] = {
         bin_stats,
         matmul,
         matmul_scaled,
+        tensor_core_forms,
+        narrow_casts,
+        move_rows,
         attention,
         repeated_product,
         small_integer_products,

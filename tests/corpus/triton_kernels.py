@@ -246,3 +246,50 @@ def casts(x, y, N: tl.constexpr):
     types: tl.constexpr = (tl.float16, tl.bfloat16, tl.float8e4nv, tl.float8e5, tl.int8, tl.int16, tl.int64, tl.float64)
     for row in tl.static_range(8):
         tl.store(y + row * N + i, v.to(types[row]).to(tl.float32))
+
+
+@triton.jit
+def load_scales(p, block, step, k, ROWS: tl.constexpr, RUNS: tl.constexpr, RUN: tl.constexpr, TILED: tl.constexpr):
+    """The [ROWS, RUNS] scales of a tile, each for RUN elements."""
+    if TILED:
+        tiles = p.load([block * (ROWS // 128), step * (RUNS // 4), 0, 0])
+        scales = tiles.reshape(ROWS // 128, RUNS // 4, 32, 4, 4).permute(0, 3, 2, 1, 4).reshape(ROWS, RUNS)
+    else:
+        rows = block * ROWS + tl.arange(0, ROWS)
+        scales = tl.load(p + rows[:, None] * (k // RUN) + step * RUNS + tl.arange(0, RUNS)[None, :])
+    return scales
+
+
+@triton.jit
+def matmul_scaled(
+    a,
+    a_scale,
+    b,
+    b_scale,
+    c,
+    k,
+    BK: tl.constexpr,
+    RUN: tl.constexpr,
+    A: tl.constexpr,
+    B: tl.constexpr,
+    TILED: tl.constexpr,
+):
+    BM: tl.constexpr = a.block_shape[0]
+    BN: tl.constexpr = b.block_shape[0]
+    i, j = tl.program_id(0), tl.program_id(1)
+    acc = tl.zeros((BM, BN), tl.float32)
+    for step in range(k // BK):
+        lhs = a.load([i * BM, step * a.block_shape[1]])
+        rhs = b.load([j * BN, step * b.block_shape[1]])
+        lhs_scale = load_scales(a_scale, i, step, k, BM, BK // RUN, RUN, TILED)
+        rhs_scale = load_scales(b_scale, j, step, k, BN, BK // RUN, RUN, TILED)
+        acc = tl.dot_scaled(lhs, lhs_scale, A, rhs.T, rhs_scale, B, acc)
+    c.store([i * BM, j * BN], acc)
+
+
+@triton.jit
+def move_rows(x, picks, y, ROWS: tl.constexpr):
+    """Row 7 i + 3 of y, modulo its rows, is row picks[i] / 16 of x, with zeros outside x."""
+    i = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    column = tl.program_id(1) * x.block_shape[1]
+    y.scatter(x.gather(tl.load(picks + i) >> 4, column), (7 * i + 3) % (tl.num_programs(0) * ROWS), column)

@@ -267,6 +267,7 @@ void Accessor::check_order(const Stamp& earlier, Stamp now) {
 [[gnu::noinline]] void Accessor::check_read(const Stamp& read, Stamp now) {
   if (excuses_guess(read, now) || follows(read, now, Link::executed)) return;
   const auto race = [&] { return race_fault(conflict(read, now)); };
+  if (warp_.code.instructions[read.pc].is_commit) return warp_.launch.bend(Bend::unawaited_commit, race);
   if (!overwrites_in_lockstep(read, now)) throw race();
   warp_.launch.bend(Bend::lockstep_overwrite, race);
 }
@@ -285,6 +286,11 @@ void Accessor::check_order(const Stamp& earlier, Stamp now) {
   }
 
   const auto race = [&] { return race_fault(conflict(write, now)); };
+  // CUTLASS initialises its last mbarrier just after the fence. A thread with no fence at all gets the fault.
+  if (write.is_on_barrier && now.is_on_barrier && follows(write, now, Link::executed) &&
+      (view_->clock.barrier_inits.reaching(write.unit, 1) & write.lanes) != 0) {
+    return launch.bend(Bend::initialized_after_fence, race);
+  }
   if (!now.is_write && warp_.instruction().reads_memory && region_.owner == nullptr) {
     launch.bend(Bend::unused_racing_read, race);
     return warp_.register_state.mark_raced(now.lanes, race);

@@ -24,7 +24,8 @@ class Accessor {
   void visit_lanes(LaneMask lanes, const PerLane<uint64_t>& offsets, uint32_t size,
                    const std::byte* values = nullptr);
   void visit_range(uint64_t offset, uint64_t size);
-  /// A `wgmma` reads these parts of the block's shared memory. Every warp checks them, and one records them.
+  /// A product reads these parts of shared memory. Every warp that issues it checks them, and one records
+  /// them.
   void check_chunks(std::span<const PageChunks> footprint);
   void record_chunks(std::span<const PageChunks> footprint);
 

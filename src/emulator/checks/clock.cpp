@@ -7,8 +7,7 @@
 
 namespace smalt::emulator {
 
-void Times::join(const Times& other) {
-  if (other.times_.empty()) return;
+void Times::join_units(const Times& other) {
   const size_t units = std::min(floors_.size(), other.floors_.size());
   for (size_t unit = 0; unit < units; ++unit) floors_[unit] = std::max(floors_[unit], other.floors_[unit]);
   raise_to(times_.data(), other.times_.data(), units * kWarpSize);
@@ -37,6 +36,7 @@ LaneMask Times::reaching(uint32_t unit, uint32_t time) const {
 
 void Clock::join(const Clock& other, Carry carry, ReleaseGraph& graph) {
   executed.join(other.executed);
+  tensor_fenced.join(other.tensor_fenced);
   started_blocks |= other.started_blocks;
   if (carry == Carry::execution) return;
   visible.join(other.visible);
@@ -47,7 +47,8 @@ void Clock::join(const Clock& other, Carry carry, ReleaseGraph& graph) {
 }
 
 void Clock::clear() {
-  for (Times* times : {&executed, &visible, &proxied[0], &proxied[1], &barrier_inits}) times->clear();
+  for (Times* times : {&executed, &visible, &proxied[0], &proxied[1], &barrier_inits, &tensor_fenced})
+    times->clear();
   started_blocks = 0;
   releases = 0;
   proxied_releases = 0;

@@ -53,7 +53,9 @@ inline constexpr uint32_t kMaxUnits = 1 << 11;
 /// For each agent of a cluster, the time of its last access that is known.
 class Times {
  public:
-  void join(const Times& other);
+  void join(const Times& other) {
+    if (!other.times_.empty()) join_units(other);
+  }
   void raise(Agent agent, uint32_t time);
   /// The lanes of `unit` that are known up to `time`.
   LaneMask reaching(uint32_t unit, uint32_t time) const;
@@ -70,6 +72,8 @@ class Times {
   }
 
  private:
+  void join_units(const Times& other);
+
   std::vector<uint32_t> times_;
   /// For each unit, a time that all of its lanes have reached.
   std::vector<uint32_t> floors_;
@@ -98,6 +102,8 @@ struct Clock {
   std::array<Times, 2> proxied;
   /// `mbarrier.init`s with a `fence.mbarrier_init` after them.
   Times barrier_inits;
+  /// `tcgen05` instructions with a `tcgen05.fence::before_thread_sync` or a commit after them.
+  Times tensor_fenced;
   /// A bit for each block of the cluster that is known to have started.
   uint32_t started_blocks = 0;
   /// What was acquired through memory, from any cluster, and how much of it a proxy fence has followed.

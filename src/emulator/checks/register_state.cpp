@@ -83,12 +83,13 @@ bool RegisterState::report_undefined(Register reg, LaneMask lanes, const char* u
   if (bad == 0 || warp_.launch.has_postponed_fault()) return bad != 0;
   const Code& code = warp_.code;
   const uint32_t origin = origins_[reg.slot];
-  if ((origin & kRaceOrigin) != 0) throw races_.at(origin & ~kRaceOrigin);
+  if ((origin & kRaceOrigin) != 0) throw Fault(races_.at(origin & ~kRaceOrigin));
   std::string cause;
   if ((origin & kLoadOrigin) != 0) {
     const auto& [region, offset] = unwritten_loads_.at(origin & ~kLoadOrigin);
-    cause = fmt::format("{}, which read {} before anything wrote it", code.describe(origin & ~kLoadOrigin),
-                        region->describe(offset));
+    cause = fmt::format("{}, which read {} before anything {}", code.describe(origin & ~kLoadOrigin),
+                        region->describe(offset),
+                        region->is_tensor_memory ? "put a defined value there" : "wrote it");
   } else if ((origin & kShuffleOrigin) != 0) {
     cause = code.describe(origin & ~kShuffleOrigin) + ", which read a lane that took no part";
   } else {

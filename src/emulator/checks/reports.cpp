@@ -12,11 +12,6 @@ namespace {
 constexpr const char* kExitFix =
     "end every block with barrier.cluster.arrive and barrier.cluster.wait, after its last use of another";
 
-std::string describe_access(const Launch& launch, const Stamp& stamp) {
-  const char* verb = stamp.is_write ? "write" : (stamp.is_on_barrier ? "use" : "read");
-  return fmt::format("\n  {} by {}: {}", verb, launch.name_agent(stamp), launch.code.describe(stamp.pc));
-}
-
 std::string describe_both(const Conflict& conflict) {
   const Warp& warp = conflict.warp;
   Stamp later = conflict.later;
@@ -29,25 +24,6 @@ std::string describe_place(const Conflict& conflict) {
   const Block* owner = conflict.region.owner;
   const Region& region = owner != nullptr ? owner->region_near(conflict.position) : conflict.region;
   return region.describe(conflict.position - region.shadow_offset);
-}
-
-/// How to wait for an asynchronous access. Empty for any other.
-std::string way_to_wait(const Code& code, const Stamp& access) {
-  const std::string_view opcode = code.instructions[access.pc].opcode;
-  if (opcode.starts_with("wgmma")) {
-    return "let wgmma.wait_group cover the product, and only then tell the writer, through a barrier";
-  }
-  if (opcode.find("bulk_group") != std::string_view::npos) {
-    return fmt::format(
-        "have the copy's thread commit it and run cp.async.bulk.wait_group{}, then pass a barrier",
-        access.is_write ? " without .read" : ".read");
-  }
-  if (opcode.find("complete_tx::bytes") != std::string_view::npos) {
-    return "wait for the phase of the mbarrier that counts all of the copy's bytes";
-  }
-  return opcode.starts_with("cp.async.c")
-             ? "have the copy's thread commit it and run cp.async.wait_group, then pass a barrier"
-             : "";
 }
 
 /// What would order a later access after the earlier one.
@@ -121,6 +97,36 @@ std::vector<Waiter> find_waiters(const Cluster& cluster) {
 
 }  // namespace
 
+std::string describe_access(const Launch& launch, const Stamp& stamp) {
+  const char* verb = stamp.is_write ? "write" : (stamp.is_on_barrier ? "use" : "read");
+  return fmt::format("\n  {} by {}: {}", verb, launch.name_agent(stamp), launch.code.describe(stamp.pc));
+}
+
+std::string way_to_wait(const Code& code, const Stamp& access) {
+  const std::string_view opcode = code.instructions[access.pc].opcode;
+  if (opcode.starts_with("wgmma")) {
+    return "let wgmma.wait_group cover the product, and only then tell the writer, through a barrier";
+  }
+  if (opcode.starts_with("tcgen05.ld") || opcode.starts_with("tcgen05.st"))
+    return fmt::format("run tcgen05.wait::{} after the access, and pass a barrier if another warp comes next",
+                       opcode.substr(8, 2));
+  if (opcode.starts_with("tcgen05.mma") || opcode.starts_with("tcgen05.cp"))
+    return "have the operation's thread run tcgen05.commit after it, and wait for that mbarrier";
+  if (code.instructions[access.pc].is_commit)
+    return "wait for the mbarrier of this commit, or of a later one by its thread";
+  if (opcode.find("bulk_group") != std::string_view::npos) {
+    return fmt::format(
+        "have the copy's thread commit it and run cp.async.bulk.wait_group{}, then pass a barrier",
+        access.is_write ? " without .read" : ".read");
+  }
+  if (opcode.find("complete_tx::bytes") != std::string_view::npos) {
+    return "wait for the phase of the mbarrier that counts all of the copy's bytes";
+  }
+  return opcode.starts_with("cp.async.c")
+             ? "have the copy's thread commit it and run cp.async.wait_group, then pass a barrier"
+             : "";
+}
+
 Fault race_fault(const Conflict& conflict) {
   const Warp& warp = conflict.warp;
   const std::string place = warp.code.place(warp.pc);
@@ -173,14 +179,17 @@ Fault early_exit_fault(const Block& owner, const Stamp& access) {
                         details),
             kExitFix};
   }
-  const bool is_store = launch.code.instructions[access.pc].opcode.find("bulk_group") != std::string::npos;
+  const std::string& opcode = launch.code.instructions[access.pc].opcode;
+  std::string fix =
+      owner.cluster.blocks.size() > 1 ? kExitFix : "wait for the copy's mbarrier before the block exits";
+  if (opcode.find("bulk_group") != std::string::npos)
+    fix = "commit the copy and run cp.async.bulk.wait_group.read before the block exits";
+  if (opcode.starts_with("tcgen05")) fix = way_to_wait(launch.code, access) + ", before the block exits";
   return {
       FaultKind::race, place,
       fmt::format("{} may exit while its shared memory is in use; the exit is unordered with this access{}",
                   owner.name(), details),
-      is_store ? "commit the copy and run cp.async.bulk.wait_group.read before the block exits"
-               : (owner.cluster.blocks.size() > 1 ? kExitFix
-                                                  : "wait for the copy's mbarrier before the block exits")};
+      fix};
 }
 
 Fault deadlock_fault(const Cluster& cluster, const std::string& remark) {
@@ -201,6 +210,11 @@ Fault deadlock_fault(const Cluster& cluster, const std::string& remark) {
                   "deadlock" +
                       list,
                   "make the condition around it the same for the whole warp"};
+        }
+        if (path.state == Path::State::waiting && path.signal == &block.tensor_memory) {
+          return {FaultKind::illegal, code.place(path.stopped_at),
+                  "tcgen05.alloc asks for more tensor memory than is left, which ends in a deadlock" + list,
+                  fmt::format("hold at most {} columns at once", kTensorColumns)};
         }
         if (path.state == Path::State::waiting && path.signal == &block.register_pool) {
           return {

@@ -11,6 +11,12 @@
 namespace smalt::emulator {
 
 class Cluster;
+class Launch;
+
+/// A line of a report, with the break before it.
+std::string describe_access(const Launch& launch, const Stamp& stamp);
+/// How to wait for an asynchronous access. Empty for any other.
+std::string way_to_wait(const Code& code, const Stamp& access);
 
 struct Conflict {
   const Warp& warp;  ///< The one that makes the later access.

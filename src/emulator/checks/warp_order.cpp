@@ -117,6 +117,7 @@ void WarpOrder::synchronize(LaneMask lanes) {
       continue;
     }
     merged->clock.join(view.clock, Carry::everything, graph_);
+    merged->tensor_ready.join(view.tensor_ready);
     merged->observed = graph_.unite(merged->observed, view.observed);
     if (view.fenced.time > merged->fenced.time) {
       merged->fenced = view.fenced;
@@ -199,6 +200,15 @@ void WarpOrder::fence_barrier_init(LaneMask lanes) {
     view.snapshot.reset();
   });
   ++time_;
+}
+
+void WarpOrder::fence_before_sync(LaneMask lanes) {
+  change_views(lanes, [&](View& view) { view.clock.tensor_fenced.raise({unit_, view.lanes}, time_); });
+  ++time_;
+}
+
+void WarpOrder::fence_after_sync(LaneMask lanes) {
+  change_views(lanes, [](View& view) { view.tensor_ready = view.clock.tensor_fenced; });
 }
 
 Releases WarpOrder::publish(LaneMask lanes, Scope release_scope) {

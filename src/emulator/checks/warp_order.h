@@ -31,6 +31,8 @@ class WarpOrder {
     Releases observed = 0;
     /// A copy of `clock` for releases through memory, kept while nothing is learned.
     std::shared_ptr<const Clock> snapshot;
+    /// `clock.tensor_fenced` at the last `tcgen05.fence::after_thread_sync`. It passes to no other warp.
+    Times tensor_ready;
   };
 
   explicit WarpOrder(ReleaseGraph& graph) : graph_(graph) {}
@@ -64,6 +66,9 @@ class WarpOrder {
   void fence(LaneMask lanes, Scope scope, bool acquires, bool releases);
   void fence_async_proxy(LaneMask lanes, bool covers_global, bool covers_shared);
   void fence_barrier_init(LaneMask lanes);
+  /// The two forms of `tcgen05.fence`.
+  void fence_before_sync(LaneMask lanes);
+  void fence_after_sync(LaneMask lanes);
 
   /// What a strong write publishes. With `Scope::none` it is relaxed.
   Releases publish(LaneMask lanes, Scope release_scope);

@@ -135,11 +135,11 @@ void Builder::declare(const syntax::Variable& declaration) {
 Symbol Builder::allocate(const syntax::Variable& declaration, std::string_view name) {
   if (declaration.space == "reg") {
     const Type* type = find_type(declaration.type);
-    if (type == nullptr || declaration.elements != 1) {
+    if ((type == nullptr && declaration.type != "b128") || declaration.elements != 1) {
       fail(fmt::format("the emulator lacks registers such as {}, of type .{}", name, declaration.type),
            ErrorCode::unsupported_ptx);
     }
-    const Register reg = new_register(type->total_bits(), name);
+    const Register reg = new_register(type != nullptr ? type->total_bits() : 128, name);
     return {Symbol::Kind::reg, reg.slot, reg.bits};
   }
   // A function that is inlined twice still has one of each of these.
@@ -190,7 +190,7 @@ std::optional<Symbol> Builder::find(std::string_view name) {
 
 Register Builder::new_register(int bits, std::string_view name) {
   const Register reg{code_.slot_count, static_cast<uint8_t>(bits)};
-  code_.slot_count += bits > 32 ? 2 : 1;
+  code_.slot_count += ceil_div(bits, 32);
   if (code_.slot_count > limits::kRegisters) {
     fail(fmt::format("the kernel uses more than {} registers and constants", limits::kRegisters),
          ErrorCode::limit_exceeded);

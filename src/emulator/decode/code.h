@@ -93,6 +93,8 @@ struct Instruction {
   bool synchronizes = false;
   /// Whether lanes at another instruction of this spelling count as having reached it.
   bool meets_anywhere = false;
+  /// Whether it is `tcgen05.commit`.
+  bool is_commit = false;
   /// Whether it is a later step of a statement that takes several.
   bool is_continuation = false;
 
@@ -185,6 +187,9 @@ struct Code {
 
   bool has_cp_async = false;
   bool has_wgmma = false;
+  bool has_tcgen05 = false;
+  /// The `.cta_group` of its `tcgen05` instructions, or 0.
+  int tensor_core_blocks = 0;
   bool has_setmaxnreg = false;
   /// Whether any instruction can release through memory.
   bool has_releases = false;

@@ -236,7 +236,8 @@ Register Decoder::resolve_name(const Operand& operand, const Type& type) {
   const std::optional<Symbol> symbol = builder_.find(operand.name);
   const bool is_register = symbol && symbol->kind == Symbol::Kind::reg;
   const int bits = type.total_bits();
-  if ((bits == 1) != (is_register && symbol->size == 1) || (is_register && symbol->size < bits)) {
+  if ((bits == 1) != (is_register && symbol->size == 1) ||
+      (is_register && (symbol->size < bits || symbol->size > 64))) {
     fail(fmt::format("{} is not a register of type .{}", operand.name, type.name));
   }
   if (!symbol) return resolve_special(operand.name, type);
@@ -313,6 +314,13 @@ std::vector<Register> Decoder::sources(const Type& type, size_t count) {
   std::vector<Register> registers;
   for (const Operand& element : elements(count)) registers.push_back(source(element, type));
   return registers;
+}
+
+std::array<Register, 2> Decoder::halves(const Operand& operand) {
+  const std::optional<Symbol> symbol = builder_.find(operand.name);
+  if (!symbol || symbol->kind != Symbol::Kind::reg || symbol->size != 128)
+    fail("expected a register of type .b128");
+  return {{{symbol->index, 64}, {symbol->index + 2, 64}}};
 }
 
 std::pair<Register, Register> Decoder::result_pair(const Type& first) {

@@ -82,6 +82,8 @@ class Decoder {
   std::vector<syntax::Operand> elements(size_t count);
   std::vector<Register> results(const Type& type, size_t count);
   std::vector<Register> sources(const Type& type, size_t count);
+  /// The two halves of a `.b128` register, the low one first, without noting them anywhere.
+  std::array<Register, 2> halves(const syntax::Operand& operand);
   /// `d` or `d|p`. The second is the sink when absent.
   std::pair<Register, Register> result_pair(const Type& first);
   Address address(Space space);

@@ -166,6 +166,7 @@ void decode_setmaxnreg(Decoder& decoder) {
   decoder.require_architecture(90);
   const bool grows = decoder.require_one_of({"dec", "inc"}) == 1;
   const uint64_t budget = decoder.immediate();
+  decoder.instruction().demands = {decoder.constant(budget, 32)};
   decoder.builder().code().has_setmaxnreg = true;
   decoder.instruction().gather = Gather::warp;
   decoder.perform([=](Warp& warp, LaneMask lanes) {

@@ -12,13 +12,16 @@ namespace smalt::emulator {
 /// Bulk copies move and swizzle pieces of this size.
 inline constexpr uint32_t kPieceBytes = 16;
 
-/// The shared address at which the piece at `address` really lies. The swizzle of `span` bytes exchanges the
-/// pieces within each span, by the number of the 128-byte line counted from `first_line`. A span of 0 is
-/// none.
-constexpr uint32_t swizzled(uint32_t address, uint32_t span, uint32_t first_line = 0) {
-  return span == 0 ? address
-                   : address ^ (((address >> 7) - first_line) & (span / kPieceBytes - 1)) * kPieceBytes;
-}
+/// Exchanges the atoms within each `span` bytes, by the number of the 128-byte line. A span of 0 is none.
+struct Swizzle {
+  /// The shared address at which the piece at `address` really lies, with lines counted from `first_line`.
+  constexpr uint32_t apply(uint32_t address, uint32_t first_line = 0) const {
+    return span == 0 ? address : address ^ (((address >> 7) - first_line) * atom & (span - 1));
+  }
+
+  uint32_t span = 0;
+  uint32_t atom = kPieceBytes;
+};
 
 /// The far side of a bulk copy: rows of a tensor, which lie one after another on the shared side. A plain
 /// bulk copy is a box of one row.
@@ -64,18 +67,20 @@ struct Box {
   Place first;
   /// What the shared side must be aligned to.
   uint32_t alignment = kPieceBytes;
-  uint32_t swizzle = 0;
+  Swizzle swizzle;
   const Type* type = nullptr;
   bool fills_nan = false;
 };
 
 /// The operand `[map, {coordinates}]` of a tensor copy.
 struct TensorOperand {
-  TensorOperand(Decoder& decoder, int rank);
+  /// With `has_four_rows`, the coordinates are a column and four rows, and each row is a box.
+  TensorOperand(Decoder& decoder, int rank, bool has_four_rows);
 
   /// Throws a `Fault` if the map or the coordinates break a rule.
-  Box box(Warp& warp, int lane, bool is_store) const;
+  Box box(Warp& warp, int lane, int part, bool is_store) const;
 
+  int box_count;
   Address map;
   std::vector<Register> coordinates;
 };

@@ -28,10 +28,11 @@ struct BulkOperands {
   Address barrier;
   std::optional<Register> multicast_mask;
   std::optional<Reduction> reduction;
+  bool is_for_pair = false;
 };
 
-Box box_of(Warp& warp, int lane, const BulkOperands& operands, bool is_store) {
-  if (operands.tensor) return operands.tensor->box(warp, lane, is_store);
+Box box_of(Warp& warp, int lane, const BulkOperands& operands, int part, bool is_store) {
+  if (operands.tensor) return operands.tensor->box(warp, lane, part, is_store);
   const uint32_t size = warp.read32(operands.size, lane);
   if (size % kPieceBytes != 0) {
     warp.fail(FaultKind::misaligned, lane_bit(lane),
@@ -48,10 +49,10 @@ template <typename Visit>
 void for_each_piece(const Box& box, const Place& packed, Visit visit) {
   const uint32_t start = packed.region->shadow_offset;
   const uint32_t length = box.row_length();
-  const uint32_t step = box.swizzle == 0 ? length : kPieceBytes;
+  const uint32_t step = box.swizzle.span == 0 ? length : kPieceBytes;
   box.for_each_row([&](uint32_t position, uint64_t offset) {
     for (uint32_t done = 0; done < length; done += step) {
-      visit(swizzled(start + packed.offset + position + done, box.swizzle) - start, offset + done,
+      visit(box.swizzle.apply(start + packed.offset + position + done) - start, offset + done,
             std::min(step, length - done));
     }
   });
@@ -99,43 +100,30 @@ bool visit_rows(Warp& warp, int lane, const Box& box, const Stamp& stamp) {
   return accessor.saw_unwritten();
 }
 
-uint64_t in_block(uint64_t generic, uint64_t rank) {
-  return kSharedWindow + (rank << kRankShift) + (generic & kSharedOffsetMask);
+/// Where the `part`th box of a copy lies on the shared side.
+uint64_t packed_address(const Warp& warp, int lane, const BulkOperands& operands, const Box& box, int part) {
+  return generic_address(warp, operands.packed, lane) + part * box.bytes();
 }
 
-/// The ranks that a load goes to, with the issuer's own first when it is among them.
-std::vector<int> multicast_ranks(const Warp& warp, int lane, Register mask_operand) {
-  const uint32_t mask = warp.read32(mask_operand, lane) & 0xffff;
-  const size_t blocks = warp.block.cluster.blocks.size();
-  if (mask >> blocks != 0) {
-    warp.fail(FaultKind::illegal, lane_bit(lane),
-              fmt::format("multicasts with the mask {:#x} in a cluster of {}", mask, blocks));
-  }
-  std::vector<int> ranks;
-  for (int rank : each_bit(mask))
-    ranks.insert(rank == warp.block.id.rank ? ranks.begin() : ranks.end(), rank);
-  return ranks;
-}
-
-void start_load(Warp& warp, int lane, const BulkOperands& operands) {
-  constexpr int kAsAddressed = -1;
-  const Box box = box_of(warp, lane, operands, false);
-  const std::vector<int> ranks = operands.multicast_mask
-                                     ? multicast_ranks(warp, lane, *operands.multicast_mask)
-                                     : std::vector{kAsAddressed};
+void start_load(Warp& warp, int lane, const BulkOperands& operands, int part) {
+  const Box box = box_of(warp, lane, operands, part, false);
+  const std::vector<int> ranks = multicast_ranks(warp, lane, operands.multicast_mask);
+  const uint64_t barrier = generic_address(warp, operands.barrier, lane);
   bool is_source_unwritten = false;
   for (int rank : ranks) {
-    const auto place_of = [&](const Address& address) {
-      const uint64_t generic = generic_address(warp, address, lane);
-      return rank == kAsAddressed ? generic : in_block(generic, rank);
-    };
-    const Place packed = locate(warp, lane, place_of(operands.packed), operands.packed.space,
-                                {box.bytes(), box.alignment, true});
-    const TrackedCopy copy(warp, lane, place_of(operands.barrier), Space::shared_cluster);
+    const Place packed = locate(warp, lane, in_block(packed_address(warp, lane, operands, box, part), rank),
+                                operands.packed.space, {box.bytes(), box.alignment, true});
+    // Of each pair, the block with the parity of the barrier's address counts the bytes.
+    const int counter =
+        operands.is_for_pair && rank != kAsAddressed ? (rank & ~1) | (barrier >> kRankShift & 1) : rank;
+    const TrackedCopy copy(warp, lane, in_block(barrier, counter), Space::shared_cluster);
     if (!copy) return;
-    if (&copy.barrier_owner() != packed.region->owner) {
+    const Block* owner = packed.region->owner;
+    if (owner == nullptr ||
+        (copy.barrier_owner().id.rank ^ owner->id.rank) > (operands.is_for_pair ? 1 : 0)) {
       warp.fail(FaultKind::illegal, lane_bit(lane),
-                "names an mbarrier in another block than the copy's destination");
+                fmt::format("names an mbarrier in another {} than the copy's destination",
+                            operands.is_for_pair ? "pair of blocks" : "block"));
     }
     if (rank == ranks.front()) is_source_unwritten = visit_rows(warp, lane, box, copy.stamp(false, true));
     Stamp write = copy.stamp(true, true);
@@ -182,9 +170,10 @@ void check_store(Warp& warp, int lane, const Box& box, const Place& packed, bool
   visit_rows(warp, lane, box, stamp(true));
 }
 
-void start_store(Warp& warp, int lane, const BulkOperands& operands) {
-  const Box box = box_of(warp, lane, operands, true);
-  const Place packed = locate(warp, lane, operands.packed, {box.bytes(), box.alignment});
+void start_store(Warp& warp, int lane, const BulkOperands& operands, int part) {
+  const Box box = box_of(warp, lane, operands, part, true);
+  const Place packed = locate(warp, lane, packed_address(warp, lane, operands, box, part),
+                              operands.packed.space, {box.bytes(), box.alignment});
   std::optional<Reduction> reduction = operands.reduction;
   if (reduction && operands.tensor) reduction->type = box.type;
   check_store(warp, lane, box, packed, reduction.has_value());
@@ -221,8 +210,12 @@ void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
   BulkOperands operands;
   const int rank = has_tensor ? decoder.require_one_of({"1d", "2d", "3d", "4d", "5d"}) + 1 : 0;
   if (has_tensor) decoder.take("tile");
-  decoder.take("cta_group::1");
   const bool is_store = decoder.require_one_of({"mbarrier::complete_tx::bytes", "bulk_group"}) == 1;
+  const bool has_four_rows =
+      has_tensor && !reduces && decoder.take(is_store ? "tile::scatter4" : "tile::gather4");
+  operands.is_for_pair =
+      has_tensor && !is_store && decoder.take_one_of({"cta_group::1", "cta_group::2"}) == 1;
+  if (operands.is_for_pair) decoder.require_architecture(100);
   const bool multicasts = decoder.take("multicast::cluster");
   const Space near =
       decoder.require_one_of({"shared::cluster", "shared::cta"}) == 0 ? Space::shared_cluster : Space::shared;
@@ -239,7 +232,7 @@ void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
   decoder.require_no_modifiers();
 
   if (!is_store) operands.packed = decoder.address(near);
-  if (has_tensor) operands.tensor.emplace(decoder, rank);
+  if (has_tensor) operands.tensor.emplace(decoder, rank, has_four_rows);
   if (has_tensor && is_store)
     decoder.builder().roles().written_tensor_maps.push_back(operands.tensor->map.base);
   if (!has_tensor) operands.linear = is_store ? decoder.destination(far) : decoder.address(far);
@@ -251,7 +244,10 @@ void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
   decoder.instruction().synchronizes = !is_store;
   decoder.perform([operands, is_store](Warp& warp, LaneMask lanes) {
     if (is_store && !operands.reduction) lanes = distinct_stores(warp, lanes);
-    for (int lane : each_bit(lanes)) (is_store ? start_store : start_load)(warp, lane, operands);
+    for (int lane : each_bit(lanes)) {
+      for (int part = 0; part < (operands.tensor ? operands.tensor->box_count : 1); ++part)
+        (is_store ? start_store : start_load)(warp, lane, operands, part);
+    }
   });
 }
 
@@ -264,6 +260,8 @@ void decode_wait(Decoder& decoder) {
       if (warp.bulk_agents[lane][0].lanes == 0) continue;
       const uint32_t last = warp.bulk_stores.groups.finished(lane, pending);
       warp.bulk_stores.land(lane_bit(lane), last);
+      if (pending > 0)
+        warp.block.leave_pending(warp.bulk_agents[lane][0], warp.bulk_stores.groups.finished(lane, 0));
       for (size_t index = 0; index < finished_agents && warp.is_checked; ++index) {
         warp.order.learn(lane_bit(lane), warp.bulk_agents[lane][index], last);
       }

@@ -86,7 +86,8 @@ void decode_cvt(Decoder& decoder) {
   const int integer_rounding = decoder.take_one_of({"rni", "rzi", "rmi", "rpi"});
   const int rounding = std::max({integer_rounding, decoder.take_one_of({"rn", "rz", "rm", "rp", "rna"}), 0});
   constexpr std::string_view kTypes =
-      "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 tf32 f32 f64 f16x2 bf16x2 e4m3x2 e5m2x2 e2m1x2";
+      "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 tf32 f32 f64 f16x2 bf16x2 e4m3x2 e5m2x2 e3m2x2 e2m3x2 e2m1x2 "
+      "ue8m0x2";
   const Conversion conversion{.to = &decoder.take_type(kTypes),
                               .from = &decoder.take_type(kTypes),
                               .rounding = static_cast<Rounding>(rounding),

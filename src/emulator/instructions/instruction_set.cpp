@@ -38,10 +38,26 @@ void InstructionSet::decode(Decoder& decoder) const {
 void decode_instruction(Decoder& decoder) {
   static const InstructionSet set = [] {
     InstructionSet all;
-    for (auto* add : {add_integer_arithmetic, add_float_arithmetic, add_comparisons, add_conversions,
-                      add_moves, add_control_flow, add_warp_collectives, add_loads_and_stores, add_atomics,
-                      add_barriers_and_fences, add_mbarriers, add_cp_async, add_bulk_copies, add_tensor_maps,
-                      add_warp_matrices, add_wmma, add_wgmma}) {
+    for (auto* add : {add_integer_arithmetic,
+                      add_float_arithmetic,
+                      add_comparisons,
+                      add_conversions,
+                      add_moves,
+                      add_control_flow,
+                      add_warp_collectives,
+                      add_loads_and_stores,
+                      add_atomics,
+                      add_barriers_and_fences,
+                      add_mbarriers,
+                      add_cp_async,
+                      add_bulk_copies,
+                      add_tensor_maps,
+                      add_warp_matrices,
+                      add_wmma,
+                      add_wgmma,
+                      add_tcgen05,
+                      add_tcgen05_mma,
+                      add_launch_control}) {
       add(all);
     }
     return all;

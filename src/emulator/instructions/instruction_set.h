@@ -50,6 +50,9 @@ void add_tensor_maps(InstructionSet& set);
 void add_warp_matrices(InstructionSet& set);
 void add_wmma(InstructionSet& set);
 void add_wgmma(InstructionSet& set);
+void add_tcgen05(InstructionSet& set);
+void add_tcgen05_mma(InstructionSet& set);
+void add_launch_control(InstructionSet& set);
 
 /// Emits the instructions of the decoder's statement, or throws an `Error` that names it.
 void decode_instruction(Decoder& decoder);

@@ -25,15 +25,24 @@ struct Transfer {
     decoder.builder().code().has_releases |= ordering.releases;
     space = decoder.take_space();
     decoder.skip_cache_hints();
-    count = decoder.take_vector_size();
-    type = &decoder.take_type("b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64");
+    is_one_wide_register = decoder.take("b128");
+    count = is_one_wide_register ? 2 : decoder.take_vector_size();
+    type = is_one_wide_register ? &type_named("b64")
+                                : &decoder.take_type("b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64");
     size = count * type->bytes();
     if (size > kMaxLaneBytes) decoder.unsupported();
   }
 
   /// Registers that hold just their element move as plain 32-bit words.
-  void set_registers(std::vector<Register> elements) {
-    registers = std::move(elements);
+  void take_registers(Decoder& decoder, bool is_load) {
+    if (is_one_wide_register) {
+      for (Register half : decoder.halves(decoder.next_operand())) {
+        registers.push_back(half);
+        (is_load ? decoder.instruction().results : decoder.instruction().sources).push_back(half);
+      }
+    } else {
+      registers = is_load ? decoder.results(*type, count) : decoder.sources(*type, count);
+    }
     const auto is_exact = [&](Register reg) { return reg.bits == type->bits && reg.bits >= 32; };
     if (!std::all_of(registers.begin(), registers.end(), is_exact)) return;
     for (Register reg : registers) {
@@ -43,6 +52,7 @@ struct Transfer {
 
   Ordering ordering;
   Space space;
+  bool is_one_wide_register;
   int count;
   const Type* type;
   uint32_t size;
@@ -166,7 +176,7 @@ bool decode_parameter_load(Decoder& decoder, const Transfer& transfer) {
 
 void decode_ld(Decoder& decoder) {
   Transfer transfer(decoder);
-  transfer.set_registers(decoder.results(*transfer.type, transfer.count));
+  transfer.take_registers(decoder, true);
   if (decode_parameter_load(decoder, transfer)) return;
   transfer.address = decoder.address(transfer.space);
   decoder.instruction().reads_memory = true;
@@ -176,7 +186,7 @@ void decode_ld(Decoder& decoder) {
 void decode_st(Decoder& decoder) {
   Transfer transfer(decoder);
   transfer.address = decoder.destination(transfer.space);
-  transfer.set_registers(decoder.sources(*transfer.type, transfer.count));
+  transfer.take_registers(decoder, false);
   decoder.perform([transfer](Warp& warp, LaneMask lanes) { store(warp, lanes, transfer); });
 }
 

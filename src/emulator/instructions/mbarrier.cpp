@@ -244,6 +244,28 @@ MBarrier* use_barrier(Warp& warp, LaneMask lanes, uint64_t generic, Space space)
   return use_barrier_at(warp, lanes, locate_barrier(warp, lanes, generic, space));
 }
 
+MBarrier* use_barrier_later(Warp& warp, int lane, uint64_t generic, const Stamp& stamp) {
+  const Place place = locate_barrier(warp, lane_bit(lane), generic, Space::shared_cluster);
+  MBarrier* barrier = barrier_at(place);
+  if (barrier == nullptr) return use_barrier_at(warp, lane_bit(lane), place);
+  check_access(warp, place, stamp, lane_bit(lane));
+  return barrier;
+}
+
+std::vector<int> multicast_ranks(const Warp& warp, int lane, const std::optional<Register>& mask_operand) {
+  if (!mask_operand) return {kAsAddressed};
+  const uint32_t mask = warp.read32(*mask_operand, lane) & 0xffff;
+  const size_t blocks = warp.block.cluster.blocks.size();
+  if (mask >> blocks != 0) {
+    warp.fail(FaultKind::illegal, lane_bit(lane),
+              fmt::format("multicasts with the mask {:#x} in a cluster of {}", mask, blocks));
+  }
+  std::vector<int> ranks;
+  for (int rank : each_bit(mask))
+    ranks.insert(rank == warp.block.id.rank ? ranks.begin() : ranks.end(), rank);
+  return ranks;
+}
+
 TrackedCopy::TrackedCopy(Warp& warp, int lane, uint64_t generic, Space space) : warp_(warp) {
   const Place place = locate_barrier(warp, lane_bit(lane), generic, space);
   barrier_ = barrier_at(place);

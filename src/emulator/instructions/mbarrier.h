@@ -11,6 +11,12 @@ namespace smalt::emulator {
 /// halts the lanes and returns null.
 MBarrier* use_barrier(Warp& warp, LaneMask lanes, uint64_t generic, Space space);
 
+/// Likewise, for an asynchronous operation that `lane` starts, and whose use is recorded as `stamp`.
+MBarrier* use_barrier_later(Warp& warp, int lane, uint64_t generic, const Stamp& stamp);
+
+/// The ranks in a multicast's mask, with the issuer's own first; `kAsAddressed` alone when there is no mask.
+std::vector<int> multicast_ranks(const Warp& warp, int lane, const std::optional<Register>& mask_operand);
+
 /// An asynchronous operation that will take bytes off an mbarrier's count.
 class TrackedCopy {
  public:

@@ -52,6 +52,20 @@ void decode_mov(Decoder& decoder) {
   decoder.compute(pack, type.bits == 32 && count == 2 ? "pack.b16" : "");
 }
 
+void decode_wide_mov(Decoder& decoder) {
+  const auto take_halves = [&](bool is_result) -> std::array<Register, 2> {
+    if (vector_size(decoder.peek_operand()) == 1) return decoder.halves(decoder.next_operand());
+    const Type& half = type_named("b64");
+    const std::vector<Register> parts = is_result ? decoder.results(half, 2) : decoder.sources(half, 2);
+    return {parts[0], parts[1]};
+  };
+  const std::array<Register, 2> to = take_halves(true);
+  const std::array<Register, 2> from = take_halves(false);
+  decoder.move(to[0], from[0]);
+  decoder.next_step();
+  decoder.move(to[1], from[1]);
+}
+
 void decode_cvta(Decoder& decoder) {
   const bool leaves_generic = decoder.take("to");
   const uint64_t window = window_of(decoder.take_space());
@@ -118,6 +132,7 @@ void decode_createpolicy(Decoder& decoder) {
 
 void add_moves(InstructionSet& set) {
   set.add("mov", decode_mov);
+  set.add("mov.b128", decode_wide_mov);
   set.add("cvta", decode_cvta);
   set.add("isspacep", decode_isspacep);
   set.add("mapa", decode_mapa);

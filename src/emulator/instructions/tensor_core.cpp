@@ -1,17 +1,21 @@
 #include "emulator/instructions/tensor_core.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <string>
+#include <charconv>
 
 #include "emulator/numeric/lane_math.h"
 
 namespace smalt::emulator {
 
 MatrixShape::MatrixShape(Decoder& decoder) {
-  const std::string shape(decoder.take_starting("m"));
-  char rest = 0;
-  if (std::sscanf(shape.c_str(), "m%3dn%3dk%3d%c", &rows, &columns, &depth, &rest) != 3)
+  std::string_view rest = decoder.take_starting("m");
+  const auto take = [&](char letter, int& size) {
+    constexpr int kLargest = 999;
+    if (!rest.starts_with(letter)) return false;
+    rest = {std::from_chars(rest.begin() + 1, rest.end(), size).ptr, rest.end()};
+    return size > 0 && size <= kLargest;
+  };
+  if (!take('m', rows) || !take('n', columns) || !take('k', depth) || !rest.empty())
     decoder.unsupported("expected a shape");
 }
 
@@ -38,6 +42,11 @@ const float* RightPanel::widen_words() {
   return values_.data();
 }
 
+uint32_t add_integers(uint32_t total, float sum, bool saturates) {
+  const int64_t wide = static_cast<int32_t>(total) + static_cast<int64_t>(sum);
+  return saturates ? std::clamp<int64_t>(wide, INT32_MIN, INT32_MAX) : wide;
+}
+
 void add_narrow(const MatrixForm& form, const Lanes* sums, Lanes* const* accumulators) {
   for (int index = 0; index < form.accumulator_count(); ++index) {
     Lanes& total = *accumulators[index];
@@ -48,9 +57,7 @@ void add_narrow(const MatrixForm& form, const Lanes* sums, Lanes* const* accumul
         };
         total[lane] = half(1) << 16 | half(0);
       } else {
-        const int64_t sum =
-            static_cast<int32_t>(total[lane]) + static_cast<int64_t>(as_float(sums[index][lane]));
-        total[lane] = form.saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+        total[lane] = add_integers(total[lane], as_float(sums[index][lane]), form.saturates);
       }
     }
   }

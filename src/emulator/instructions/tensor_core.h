@@ -79,6 +79,9 @@ class RightPanel {
   alignas(64) std::array<float, 4 * kMaxDepthWords * kMaxColumns> values_;
 };
 
+/// Adds an exact `sum` to the bits of an `s32`.
+uint32_t add_integers(uint32_t total, float sum, bool saturates);
+
 /// Adds `sums` to accumulators of `f16` or `s32`.
 void add_narrow(const MatrixForm& form, const Lanes* sums, Lanes* const* accumulators);
 

@@ -114,13 +114,15 @@ TensorMapSpec checked_spec(const Warp& warp, int lane, const Fields& fields, siz
     spec.byte_strides[axis] = axis == 0 ? byte_size(spec.dtype) : fields.global_stride[axis - 1];
   }
   if (const auto rule = broken_rule(spec)) reject(*rule);
+  if (fields.swizzle_atomicity != 0 && spec.swizzle_bytes != 128)
+    reject("only a swizzle of 128 bytes may have wider atoms");
   const bool skips = std::any_of(fields.element_stride.begin(), fields.element_stride.begin() + rank,
                                  [](uint32_t step) { return step > 1; });
   const bool is_narrow = spec.swizzle_bytes > spec.box[0] * spec.byte_strides[0];
-  if (skips || is_narrow || fields.interleave_layout != 0 || fields.swizzle_atomicity != 0) {
+  if (skips || is_narrow || fields.interleave_layout != 0 || fields.swizzle_atomicity > 1) {
     throw Error(ErrorCode::unsupported_ptx, warp.code.place(warp.pc),
-                "the emulator lacks tensor maps that interleave, skip elements or have rows narrower than "
-                "their swizzle");
+                "the emulator lacks tensor maps that interleave, skip elements, have rows narrower than "
+                "their swizzle, or swizzle atoms of other than 16 or 32 bytes");
   }
   return spec;
 }
@@ -202,7 +204,10 @@ TensorMap encode_tensor_map(const TensorMapSpec& spec) {
   return map;
 }
 
-TensorOperand::TensorOperand(Decoder& decoder, int rank) {
+TensorOperand::TensorOperand(Decoder& decoder, int rank, bool has_four_rows)
+    : box_count(has_four_rows ? 4 : 1) {
+  if (has_four_rows) decoder.require_architecture(100);
+  if (has_four_rows && rank != 2) decoder.fail("gathers and scatters only the rows of a matrix");
   const syntax::Operand& brackets = decoder.peek_operand();
   if (brackets.parts.size() != 2) decoder.fail("expected a tensor map and coordinates in brackets");
   map = decoder.address(Space::generic);
@@ -210,15 +215,21 @@ TensorOperand::TensorOperand(Decoder& decoder, int rank) {
   for (const syntax::Operand& coordinate : list.parts.empty() ? std::vector{list} : list.parts) {
     coordinates.push_back(decoder.demand(coordinate, type_named("s32")));
   }
-  if (coordinates.size() != rank) decoder.fail(fmt::format("expected {} coordinates", rank));
+  const size_t count = rank + box_count - 1;
+  if (coordinates.size() != count) decoder.fail(fmt::format("expected {} coordinates", count));
 }
 
-Box TensorOperand::box(Warp& warp, int lane, bool is_store) const {
+Box TensorOperand::box(Warp& warp, int lane, int part, bool is_store) const {
   constexpr uint32_t kSharedAlignment = 128;
   const Fields fields = read_map(warp, lane, map);
-  const TensorMapSpec spec = checked_spec(warp, lane, fields, coordinates.size());
-  Box box{.alignment = kSharedAlignment,
-          .swizzle = static_cast<uint32_t>(spec.swizzle_bytes),
+  const TensorMapSpec spec = checked_spec(warp, lane, fields, coordinates.size() - box_count + 1);
+  if (box_count > 1 && spec.box[1] != 1) {
+    warp.fail(FaultKind::illegal, lane_bit(lane),
+              fmt::format("gathers or scatters with a tensor map whose box has {} rows, not 1", spec.box[1]));
+  }
+  Box box{.alignment = part == 0 ? kSharedAlignment : kPieceBytes,
+          .swizzle = {static_cast<uint32_t>(spec.swizzle_bytes),
+                      fields.swizzle_atomicity == 0 ? kPieceBytes : 2 * kPieceBytes},
           .type = &type_named(kElementTypes[fields.elemtype].first),
           .fills_nan = spec.fill_nan};
   __uint128_t first = spec.address;
@@ -226,7 +237,8 @@ Box TensorOperand::box(Warp& warp, int lane, bool is_store) const {
   bool is_empty = false;
   for (int index = 0; index < spec.rank; ++index) {
     const int64_t unit = index == 0 ? spec.byte_strides[0] : 1;
-    const int64_t start = static_cast<int32_t>(warp.read32(coordinates[index], lane)) * unit;
+    const int64_t start =
+        static_cast<int32_t>(warp.read32(coordinates[index == 0 ? 0 : index + part], lane)) * unit;
     if (index == 0 && start % kPieceBytes != 0) {
       warp.fail(
           FaultKind::misaligned, lane_bit(lane),

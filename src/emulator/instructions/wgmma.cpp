@@ -40,6 +40,11 @@ uint64_t uniform_descriptor(const Warp& warp, Register descriptor) {
   return warp.read(descriptor, 0);
 }
 
+std::shared_ptr<const MatrixTile> tile_of(Warp& warp, uint64_t descriptor, int lines, bool is_transposed) {
+  return MatrixTile::of(warp, 0, warp.block, descriptor,
+                        {.lines = lines, .transposed_bytes = is_transposed ? 2 : 0});
+}
+
 template <typename T>
 T read_shared(const std::byte* shared, uint32_t address) {
   T value;
@@ -56,9 +61,8 @@ class WarpgroupProduct : public Product {
         first_warp_(warp.index / kWarpsPerWarpgroup * kWarpsPerWarpgroup),
         pc_(warp.pc),
         descriptors_(descriptors_of(warp)) {
-    if (operands.fragments.empty())
-      a_ = MatrixTile::of(warp, descriptors_.first, kRows, operands.transposes_a);
-    b_ = MatrixTile::of(warp, descriptors_.second, operands.form.columns, operands.transposes_b);
+    if (operands.fragments.empty()) a_ = tile_of(warp, descriptors_.first, kRows, operands.transposes_a);
+    b_ = tile_of(warp, descriptors_.second, operands.form.columns, operands.transposes_b);
   }
 
   /// Takes what the product needs from the registers of `warp`, whose `number`th it is.
@@ -137,16 +141,11 @@ class WarpgroupProduct : public Product {
 
   void mark_unwritten_lines(Warp& warp, const MatrixTile& tile, bool is_a) const {
     UndefinedLines lines;
-    uint64_t unwritten = 0;
-    for (size_t index = 0; index < tile.pieces.size(); ++index) {
-      const uint64_t offset = tile.pieces[index] - tile.region->shadow_offset;
-      for (int byte : each_bit(unwritten_bytes(*tile.region, offset, kPieceBytes))) {
-        const size_t line = tile.is_transposed ? index / 16 * 8 + byte / 2 : index / 2;
-        unwritten = offset + byte;
-        if (!is_a) lines.columns.set(line);
-        if (is_a && line / kWarpRows == warp.index - first_warp_) lines.rows |= 1 << line % kWarpRows;
-      }
-    }
+    const auto [unwritten_lines, unwritten] = tile.find_unwritten();
+    if (is_a)
+      lines.rows = MatrixTile::warp_of(unwritten_lines, (warp.index - first_warp_) * kWarpRows) &
+                   lane_range(0, kWarpRows);
+    if (!is_a) lines.columns = unwritten_lines;
     for (size_t index = 0; index < operands_.accumulators.size(); ++index) {
       const LaneMask lanes = lines.lanes_of(operands_.form, index);
       if (lanes != 0)
@@ -162,7 +161,7 @@ class WarpgroupProduct : public Product {
     const std::byte* shared = block_.shared_memory.data();
     for (int row = 0; row < kWarpRows; ++row) {
       const int line = position * kWarpRows + row;
-      if (a_->is_transposed) {
+      if (a_->is_transposed()) {
         const auto element = [&](int k) -> uint32_t {
           return read_shared<uint16_t>(shared, a_->eight_lines(line / 8, k) + line % 8 * 2);
         };
@@ -180,7 +179,7 @@ class WarpgroupProduct : public Product {
     const std::byte* shared = block_.shared_memory.data();
     const MatrixTile& tile = *b_;
     const int columns = operands_.form.columns;
-    if (tile.is_transposed) {
+    if (tile.is_transposed()) {
       for (int k = 0; k < operands_.form.depth; ++k) {
         uint32_t* row = panel.row(k);
         for (int group = 0; group < columns / 8; ++group)

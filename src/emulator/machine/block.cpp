@@ -15,6 +15,7 @@ Block::Block(Cluster& owner, uint32_t rank)
       id{0, rank},
       shared_memory(owner.launch.shared.end),
       shadow(shared_memory.size()),
+      tensor_memory(*this),
       warpgroups(ceil_div(owner.launch.warps_per_block, kWarpsPerWarpgroup)) {
   const Launch& launch = owner.launch;
   for (size_t index = 0; index < launch.code.shared_variables.size(); ++index) {
@@ -43,6 +44,8 @@ void Block::start(uint32_t cluster_index) {
   live_warps = warps.size();
   mbarrier_count = 0;
   register_pool.free = 0;
+  has_seen_failed_cancel = false;
+  tensor_memory.start();
   exit_clock.clear();
   tensor_maps.clear();
   outstanding_.clear();
@@ -59,10 +62,15 @@ const Region& Block::region_near(uint64_t offset) const {
 }
 
 void Block::must_outlive(const Stamp& access) {
-  const auto same = std::find_if(outstanding_.begin(), outstanding_.end(), [&](const Stamp& other) {
-    return other.unit == access.unit && other.lanes == access.lanes;
+  const auto same = std::find_if(outstanding_.begin(), outstanding_.end(), [&](const Outstanding& other) {
+    return other.access.unit == access.unit && other.access.lanes == access.lanes;
   });
-  (same != outstanding_.end() ? *same : outstanding_.emplace_back()) = access;
+  (same != outstanding_.end() ? *same : outstanding_.emplace_back()) = {access};
+}
+
+void Block::leave_pending(Agent reader, uint32_t last) {
+  for (auto& [access, is_left_pending] : outstanding_)
+    is_left_pending |= access.unit == reader.unit && access.lanes == reader.lanes && access.time <= last;
 }
 
 void Block::note_exit(Warp& warp) {
@@ -78,10 +86,14 @@ void Block::note_exit(Warp& warp) {
   barrier.complete_if_due(cluster);
   if (live_warps > 0) return;
   --cluster.live_blocks;
-  for (const Stamp& access : outstanding_) {
-    if ((access.lanes & ~exit_clock.executed.reaching(access.unit, access.time)) != 0) {
+  tensor_memory.check_exit();
+  for (const Outstanding& use : outstanding_) {
+    const Stamp& access = use.access;
+    if ((access.lanes & ~exit_clock.executed.reaching(access.unit, access.time)) == 0) continue;
+    if (!use.is_left_pending && !cluster.launch.code.instructions[access.pc].is_commit)
       throw early_exit_fault(*this, access);
-    }
+    cluster.launch.bend(use.is_left_pending ? Bend::store_left_pending : Bend::unawaited_commit,
+                        [&] { return early_exit_fault(*this, access); });
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "emulator/checks/shadow.h"
 #include "emulator/machine/barriers.h"
+#include "emulator/machine/tensor_memory.h"
 #include "emulator/machine/warp.h"
 #include "emulator/machine/warpgroup.h"
 
@@ -31,6 +32,8 @@ class Block {
   const Region& region_near(uint64_t offset) const;
   /// The block must not exit before this access to its shared memory is over.
   void must_outlive(const Stamp& access);
+  /// A wait has left the bulk stores that `reader` reads for unfinished, up to number `last`.
+  void leave_pending(Agent reader, uint32_t last);
   void note_exit(Warp& warp);
 
   Cluster& cluster;
@@ -40,6 +43,7 @@ class Block {
   std::vector<std::byte> shared_memory;
   Shadow shadow;
   std::vector<Region> regions;
+  TensorMemory tensor_memory;
 
   std::deque<Warp> warps;
   std::vector<Warpgroup> warpgroups;
@@ -49,15 +53,21 @@ class Block {
   std::deque<MBarrier> mbarriers;
   uint32_t mbarrier_count = 0;
   RegisterPool register_pool;
+  bool has_seen_failed_cancel = false;
   /// What is over when its exited threads are.
   Clock exit_clock;
   /// The tensor maps in global memory that the block has changed or fenced, by address.
   std::map<uint64_t, TensorMapState> tensor_maps;
-  /// Where the operands of recent `wgmma`s lie, by descriptor and shape.
+  /// Where the operands of recent products lie, by descriptor and shape.
   std::map<std::pair<uint64_t, int>, std::shared_ptr<const MatrixTile>> matrix_tiles;
 
  private:
-  std::vector<Stamp> outstanding_;
+  struct Outstanding {
+    Stamp access;
+    bool is_left_pending = false;
+  };
+
+  std::vector<Outstanding> outstanding_;
 };
 
 }  // namespace smalt::emulator

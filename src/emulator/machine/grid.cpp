@@ -15,15 +15,21 @@ namespace {
 /// hold only one a thread. When one does wait, more start, up to what the card holds at once.
 class Grid {
  public:
-  Grid(Launch& launch, uint32_t resident_limit) : launch_(launch), resident_limit_(resident_limit) {}
+  Grid(Launch& launch, uint32_t resident_limit) : launch_(launch), resident_limit_(resident_limit) {
+    launch.cancel_cluster = [this]() -> std::optional<uint32_t> {
+      const std::lock_guard lock(mutex_);
+      if (next_ == launch_.cluster_count) return std::nullopt;
+      launch_.note_finished(next_, false);
+      return next_++;
+    };
+  }
 
   void work() {
     std::unique_lock lock(mutex_);
     try {
       while (Cluster* cluster = take(lock)) run(*cluster, lock);
-    } catch (const Cancelled&) {
-      // The thread that cancelled has kept its reason.
     } catch (...) {
+      // A `Cancelled` always comes after the failure that caused it.
       if (!lock) lock.lock();
       if (!failure_) failure_ = std::current_exception();
       launch_.cancel();
@@ -41,7 +47,7 @@ class Grid {
           fault.kind() == FaultKind::unordered)
         throw;
     }
-    if (launch_.has_postponed_fault()) throw launch_.postponed_fault();
+    if (launch_.has_postponed_fault()) throw Fault(launch_.postponed_fault());
     if (!launch_.options.on_profile) return;
     Profiler total(launch_.code);
     for (const auto& cluster : clusters_) total.add(*cluster->profiler);

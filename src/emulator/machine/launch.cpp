@@ -127,7 +127,7 @@ std::string Launch::name_agent(const Stamp& stamp) const {
 }
 
 void Launch::warn(Bend bend, const Fault& fault) {
-  if (options.strict || code.is_smalts) throw fault;
+  if (options.strict || code.is_smalts) throw Fault(fault);
   const std::lock_guard lock(callbacks_);
   warned_ |= 1U << static_cast<int>(bend);
   warnings_.emplace(bend, fmt::format("{}: warning: {}", fault.place(), fault.message()));
@@ -141,7 +141,7 @@ void Launch::report_warnings(bool has_failed) {
 }
 
 void Launch::postpone(const Fault& fault) {
-  if (!options.check) throw fault;
+  if (!options.check) throw Fault(fault);
   const std::lock_guard lock(callbacks_);
   if (!postponed_) postponed_ = fault;
   has_postponed_ = true;

@@ -29,9 +29,22 @@ enum class Bend : uint8_t {
   lockstep_overwrite,
   racing_guess,
   live_barrier_initialized,
+  initialized_after_fence,
+  store_left_pending,
   budget_changed_twice,
+  budget_changed_apart,
   register_in_flight,
   register_after_fence,
+  base_offset_without_swizzle,
+  unfenced_tensor_memory,
+  unpipelined_operations,
+  unawaited_load,
+  unawaited_commit,
+  shared_address_as_generic,
+  unsynchronized_allocation,
+  unsynchronized_deallocation,
+  invalid_metadata_of_zeros,
+  position_of_failed_cancel,
 };
 
 /// Thrown in the other host threads once one has failed.
@@ -107,6 +120,8 @@ class Launch {
   const uint32_t first_free_unit;
   const int registers_per_thread;
   bool needs_exit_clocks = false;
+  /// Takes a cluster that has not started out of the grid, if any is left.
+  std::function<std::optional<uint32_t>()> cancel_cluster;
 
   /// The buffers, the parameters, then the module's variables.
   std::vector<Region> regions;

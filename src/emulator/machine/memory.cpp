@@ -47,7 +47,10 @@ std::span<const Region> candidates(Warp& warp, int lane, uint64_t generic, Space
 }  // namespace
 
 std::string Region::describe(int64_t offset) const {
-  return fmt::format("byte {} of {}{}", offset, name, owner != nullptr ? " in " + owner->name() : "");
+  const std::string position =
+      is_tensor_memory ? fmt::format("lane {}, column {}", offset % kTensorLanes, offset / kTensorLanes)
+                       : fmt::format("byte {}", offset);
+  return fmt::format("{} of {}{}", position, name, owner != nullptr ? " in " + owner->name() : "");
 }
 
 uint64_t generic_address(const Warp& warp, const Address& address, int lane) {

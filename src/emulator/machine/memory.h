@@ -26,6 +26,16 @@ constexpr uint64_t window_of(Space space) {
 
 constexpr bool is_in_window(uint64_t address, uint64_t window) { return address >> 32 == window >> 32; }
 
+/// For `in_block`: the block that the address names already.
+inline constexpr int kAsAddressed = -1;
+
+/// The generic address at the same offset of the shared memory of the block of `rank`.
+constexpr uint64_t in_block(uint64_t address, int rank) {
+  return rank == kAsAddressed
+             ? address
+             : kSharedWindow + (uint64_t(rank) << kRankShift) + (address & kSharedOffsetMask);
+}
+
 /// A buffer or variable. Every access must lie wholly inside one.
 struct Region {
   std::string name;      ///< Such as "buffer 'x'".
@@ -36,10 +46,12 @@ struct Region {
   bool is_initialized = true;
   /// Parameters and `.const` variables, which the card keeps apart from global memory.
   bool is_constant = false;
+  /// Its offsets then count cells.
+  bool is_tensor_memory = false;
   /// Null when nothing is checked or nothing can write here.
   Shadow* shadow = nullptr;
   uint64_t shadow_offset = 0;
-  /// For shared memory.
+  /// For shared and tensor memory.
   Block* owner = nullptr;
 
   bool is_local() const { return address == kLocalWindow; }

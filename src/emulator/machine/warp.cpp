@@ -45,7 +45,11 @@ void Warp::start() {
   bulk_agents = {};
   product_groups.clear();
   finished_products = 0;
-  failed_waits = 0;
+  if (code.has_tcgen05) {
+    tensor_transfers = {};
+    tensor_operations = {};
+  }
+  failed_waits = pair_step = 0;
   cluster_arrivals = cluster_waits = block.cluster.barrier.generation;
   register_budget = launch.registers_per_thread;
   has_synchronized_since_budget = true;

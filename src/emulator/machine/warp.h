@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "emulator/checks/register_state.h"
+#include "emulator/checks/tensor_history.h"
 #include "emulator/checks/warp_order.h"
 #include "emulator/decode/code.h"
 #include "emulator/machine/copy_queue.h"
@@ -122,6 +123,11 @@ class Warp {
   PerLane<std::array<Agent, 2>> bulk_agents;
   CommitGroups product_groups;
   uint32_t finished_products = 0;
+  /// Its loads and its stores of tensor memory, and each thread's other `tcgen05` operations.
+  std::array<TensorQueue, 2> tensor_transfers;
+  PerLane<TensorQueue> tensor_operations;
+  /// Which of its block's allocations and deallocations it waits in for the other block of a pair, or 0.
+  uint32_t pair_step = 0;
 
   /// Lanes whose last test of an mbarrier failed, and that barrier.
   LaneMask failed_waits = 0;

@@ -12,6 +12,18 @@ namespace {
 
 uint32_t position_of(const Warp& warp) { return warp.index % kWarpsPerWarpgroup; }
 
+Fault divergence(const Warp& warp, uint32_t pc) {
+  return warp.fault(FaultKind::illegal, kAllLanes,
+                    fmt::format("parts from the other warps of its warpgroup, which must all run {}",
+                                warp.code.describe(pc)),
+                    "make the condition around it the same for all four warps");
+}
+
+bool set_one_budget(const Instruction& one, const Instruction& other) {
+  return one.opcode.starts_with("setmaxnreg") && one.opcode == other.opcode &&
+         one.demands[0].slot == other.demands[0].slot;
+}
+
 }  // namespace
 
 std::string Warpgroup::describe() const {
@@ -28,13 +40,6 @@ void Warpgroup::start() {
   finished_ = agreed_ = exited_ = 0;
 }
 
-void Warpgroup::fail_divergence(const Warp& warp, uint32_t pc) {
-  warp.fail(FaultKind::illegal, kAllLanes,
-            fmt::format("parts from the other warps of its warpgroup, which must all run {}",
-                        warp.code.describe(pc)),
-            "make the condition around it the same for all four warps");
-}
-
 void Warpgroup::join(Warp& warp, LaneMask lanes) {
   warp.require_whole(lanes);
   if (warp.index - position_of(warp) + kWarpsPerWarpgroup > volume(warp.launch.shape.block) / kWarpSize) {
@@ -43,10 +48,13 @@ void Warpgroup::join(Warp& warp, LaneMask lanes) {
   }
   const uint64_t step = instruction_counts_[position_of(warp)]++ - agreed_;
   if (step == instructions_.size()) {
-    if (exited_ != 0 || step > limits::kInFlight) fail_divergence(warp, warp.pc);
+    if (exited_ != 0 || step > limits::kInFlight) throw divergence(warp, warp.pc);
     instructions_.push_back(warp.pc);
   }
-  if (instructions_[step] != warp.pc) fail_divergence(warp, instructions_[step]);
+  if (const uint32_t pc = instructions_[step]; pc != warp.pc) {
+    if (!set_one_budget(warp.code.instructions[pc], warp.instruction())) throw divergence(warp, pc);
+    if (warp.is_checked) warp.launch.bend(Bend::budget_changed_apart, [&] { return divergence(warp, pc); });
+  }
   if (*std::min_element(instruction_counts_.begin(), instruction_counts_.end()) > agreed_) {
     instructions_.pop_front();
     ++agreed_;
@@ -55,7 +63,7 @@ void Warpgroup::join(Warp& warp, LaneMask lanes) {
 
 void Warpgroup::leave(const Warp& warp) {
   const uint64_t step = instruction_counts_[position_of(warp)] - agreed_;
-  if (step < instructions_.size()) fail_divergence(warp, instructions_[step]);
+  if (step < instructions_.size()) throw divergence(warp, instructions_[step]);
   ++exited_;
 }
 

@@ -54,8 +54,6 @@ class Warpgroup : public Signal {
   Agent agent;
 
  private:
-  [[noreturn]] static void fail_divergence(const Warp& warp, uint32_t pc);
-
   std::deque<std::unique_ptr<Product>> products_;
   uint32_t finished_ = 0;
   std::array<uint32_t, kWarpsPerWarpgroup> issue_counts_{};

@@ -41,17 +41,26 @@ constexpr auto kTypes = std::to_array<Type>({
     {"e4m3x2", floating, 8, 2, 4, 3, nan_only},
     {"e5m2", floating, 8, 1, 5, 2},
     {"e5m2x2", floating, 8, 2, 5, 2},
+    {"e3m2", floating, 8, 1, 3, 2, none},
+    {"e3m2x2", floating, 8, 2, 3, 2, none},
+    {"e2m3", floating, 8, 1, 2, 3, none},
+    {"e2m3x2", floating, 8, 2, 2, 3, none},
+    {"e2m1", floating, 4, 1, 2, 1, none},
     {"e2m1x2", floating, 4, 2, 2, 1, none},
+    {"ue8m0", floating, 8, 1, 8, 0, nan_only},
+    {"ue8m0x2", floating, 8, 2, 8, 0, nan_only},
 });
 
 constexpr int kDoubleFraction = 52;
 constexpr int kDoubleBias = 1023;
 
-/// The fields of a float format. `tf32` leaves `padding` unused bits below them.
+/// The fields of a float format. `tf32` leaves `padding` unused bits below them, and the six-bit formats
+/// leave two above.
 struct Fields {
   explicit Fields(const Type& type)
       : fraction(type.fraction_bits),
-        padding(type.bits - 1 - type.exponent_bits - fraction),
+        padding(type.bits > 8 ? type.bits - 1 - type.exponent_bits - fraction : 0),
+        sign(padding + fraction + type.exponent_bits),
         bias((1 << (type.exponent_bits - 1)) - 1),
         all_ones((uint64_t{1} << (type.exponent_bits + fraction)) - 1),
         largest(type.specials == ieee ? (all_ones >> fraction << fraction) - 1
@@ -59,10 +68,19 @@ struct Fields {
 
   int fraction;
   int padding;
+  int sign;  ///< The position of its bit.
   int bias;
   uint64_t all_ones;
   uint64_t largest;  ///< The magnitude of the largest number.
 };
+
+/// `ue8m0` has neither a sign nor a zero, and rounds only up or down.
+uint64_t to_exponent(const Fields& fields, double magnitude, bool rounds_up, bool stays_finite) {
+  if (magnitude <= std::ldexp(1, -fields.bias)) return 0;
+  const int below = std::ilogb(std::min(magnitude, 0x1p200));
+  const uint64_t exponent = below + fields.bias + (rounds_up && magnitude > std::ldexp(1, below) ? 1 : 0);
+  return std::min(exponent, stays_finite ? fields.largest : fields.all_ones);
+}
 
 }  // namespace
 
@@ -79,10 +97,12 @@ double to_real(const Type& type, uint64_t bits) {
   if (type.fraction_bits == 23) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   const Fields fields(type);
   const uint64_t magnitude = bits >> fields.padding & fields.all_ones;
-  const double sign = (bits >> (type.bits - 1) & 1) != 0 ? -1 : 1;
+  const double sign = (bits >> fields.sign & 1) != 0 ? -1 : 1;
   if (magnitude > fields.largest) {
     return type.specials == ieee && magnitude == fields.largest + 1 ? sign * INFINITY : NAN;
   }
+  if (fields.fraction == 0)
+    return std::bit_cast<double>((magnitude + kDoubleBias - fields.bias) << kDoubleFraction);
   const uint64_t exponent = std::max<uint64_t>(magnitude >> fields.fraction, 1);
   const uint64_t significand = magnitude - ((exponent - 1) << fields.fraction);
   const uint64_t unit = (exponent + kDoubleBias - fields.bias - fields.fraction) << kDoubleFraction;
@@ -94,9 +114,11 @@ uint64_t from_real(const Type& type, double value, Rounding rounding, bool stays
   if (std::isnan(value)) return fields.all_ones << fields.padding;
   const auto bits = std::bit_cast<uint64_t>(value);
   if (type.bits == 64) return bits;
+  if (fields.fraction == 0)
+    return to_exponent(fields, std::abs(value), rounding == Rounding::up, stays_finite);
 
   const bool is_negative = std::signbit(value);
-  const uint64_t sign = uint64_t{is_negative} << (type.bits - 1);
+  const uint64_t sign = uint64_t{is_negative} << fields.sign;
   if (value == 0) return sign;
   const bool rounds_away = rounding == (is_negative ? Rounding::down : Rounding::up);
   const bool rounds_to_nearest = rounding == Rounding::nearest_even || rounding == Rounding::nearest_away;

@@ -43,6 +43,13 @@ HWY_FLATTEN void widen(const Type& type, const Lanes* words, size_t count, float
     widen_each(words, count, bits, out, [=](uint32_t x) { return as_float(x << unused & 0xffffe000); });
   } else if (type.exponent_bits == 5) {
     widen_each(words, count, bits, out, [=](uint32_t x) { return widen_f16(x << (unused - 16)); });
+  } else if (type.exponent_bits < 4) {
+    const int width = type.exponent_bits + type.fraction_bits;
+    const int shift = 10 - type.fraction_bits;
+    const float scale = 1 << (16 - (1 << (type.exponent_bits - 1)));
+    widen_each(words, count, bits, out, [=](uint32_t x) {
+      return widen_f16((x >> width & 1) << 15 | (x & ((1U << width) - 1)) << shift) * scale;
+    });
   } else {
     widen_each(words, count, bits, out, [](uint32_t x) { return widen_e4m3(x); });
   }
@@ -128,6 +135,37 @@ HWY_FLATTEN void accumulate_fragments(const FragmentOperands& operands, Lanes* c
   accumulate_tiles<1>(left.data(), {right.data(), 8, 4}, depth, accumulators);
 }
 
+template <size_t kColumns>
+HWY_INLINE void accumulate_columns(const StripOperands& operands, size_t depth, size_t first) {
+  const HWY_CAPPED(float, 16) floats;
+  const hn::RebindToUnsigned<decltype(floats)> words;
+  constexpr size_t kWidth = hn::MaxLanes(floats);
+  constexpr size_t kVectors = 16 / kWidth;
+  const auto place = [&](size_t index) {
+    return operands.sums + (first + index / kVectors) * operands.lane_stride + index % kVectors * kWidth;
+  };
+  hn::Vec<decltype(floats)> sums[kColumns * kVectors];
+  HWY_UNROLL(16)
+  for (size_t index = 0; index < kColumns * kVectors; ++index)
+    sums[index] = hn::BitCast(floats, hn::LoadU(words, place(index)));
+  const float* a = operands.a;
+  const float* b = operands.b + first;
+  for (size_t k = 0; k < depth; ++k, a += operands.lane_stride, b += operands.b_stride) {
+    HWY_UNROLL(16)
+    for (size_t index = 0; index < kColumns * kVectors; ++index) {
+      sums[index] = hn::MulAdd(hn::LoadU(floats, a + index % kVectors * kWidth),
+                               hn::Set(floats, b[index / kVectors]), sums[index]);
+    }
+  }
+  HWY_UNROLL(16)
+  for (size_t index = 0; index < kColumns * kVectors; ++index)
+    hn::StoreU(hn::BitCast(words, sums[index]), words, place(index));
+}
+
+void accumulate_rows(StripOperands operands, size_t depth, size_t columns) {
+  for (size_t first = 0; first < columns; first += 4) accumulate_columns<4>(operands, depth, first);
+}
+
 /// The manual's rule for `shfl`, with the lane that it wants as a function of the lane's own and the
 /// selector.
 template <typename Want>
@@ -180,6 +218,7 @@ namespace smalt::emulator {
 HWY_EXPORT(widen);
 HWY_EXPORT(accumulate);
 HWY_EXPORT(accumulate_fragments);
+HWY_EXPORT(accumulate_rows);
 HWY_EXPORT(choose);
 HWY_EXPORT(raise);
 HWY_EXPORT(reaching);
@@ -195,6 +234,10 @@ void accumulate_product(const float* a, const WideColumns& b, int depth, int col
 
 void accumulate_product(const FragmentOperands& operands, Lanes* const* accumulators) {
   HWY_DYNAMIC_DISPATCH(accumulate_fragments)(operands, accumulators);
+}
+
+void accumulate_strip(const StripOperands& operands, size_t depth, size_t columns) {
+  HWY_DYNAMIC_DISPATCH(accumulate_rows)(operands, depth, columns);
 }
 
 LaneMask choose_lanes(ShuffleMode mode, const Lanes& selectors, const Lanes& limits, Lanes& chosen) {

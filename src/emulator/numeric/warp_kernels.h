@@ -39,6 +39,19 @@ struct FragmentOperands {
 
 void accumulate_product(const FragmentOperands& operands, Lanes* const* accumulators);
 
+/// 16 rows of a product whose rows lie side by side: A(row, k) is `a[k * lane_stride + row]`, B(k, n) is
+/// `b[k * b_stride + n]`, and the bits of D(row, n) are `sums[n * lane_stride + row]`.
+struct StripOperands {
+  const float* a;
+  const float* b;
+  uint32_t* sums;
+  size_t lane_stride;
+  size_t b_stride;
+};
+
+/// Adds A B to D. `columns` is a multiple of 4.
+void accumulate_strip(const StripOperands& operands, size_t depth, size_t columns);
+
 enum class ShuffleMode : uint8_t { up, down, butterfly, index };
 
 /// The lane that each lane of a `shfl` reads. Returns the lanes whose choice was in range.

@@ -79,7 +79,9 @@ def test_a_bulk_store_reads_its_tile_until_the_wait(kernel: MakeKernel, store: s
     tile.without("bar.sync 1;").faults("race", "wait_group.read")
     tile.without("cp.async.bulk.commit_group;").faults("race")
     tile.changed("cp.async.bulk.wait", "@!%first cp.async.bulk.wait").faults("race")
-    tile.changed("read 0", "read 1").without("st.shared.b32 [%mine], 0;").faults("race", "may exit")
+    last = tile.without("st.shared.b32 [%mine], 0;")
+    last.without("cp.async.bulk.wait_group.read 0;").faults("race", "may exit")
+    last.changed("read 0", "read 1").bends("race", "may exit")
     read_back = tile.changed("st.shared.b32 [%mine], 0;", "ld.global.b32 %r0, [%own]; st.shared.b32 [%mine], %r0;")
     read_back.faults("race", "without .read")
     read_back.changed(".read", "").verified()
@@ -183,7 +185,7 @@ def test_cp_async_into_wgmma_without_a_proxy_fence_only_bends_the_manual(product
 
 def test_wgmma_checks_its_descriptors_and_its_warps(product: Kernel) -> None:
     product.changed("0x1000080000", "0x30000080000").faults("out_of_bounds", "shared 'tile'")
-    product.changed("0x1000080000", "0x2001000080000").faults("illegal", "base offset")
+    product.changed("0x1000080000", "0x2001000080000").bends("illegal", "base offset")
     product.changed("%r10, %s,", "%r10, %r8,").faults("illegal", "descriptor")
     product.using(threads=96).faults("illegal", "fewer than 128")
     product.changed("wgmma.fence", "setp.ge.u32 %p0, %t, 96; @%p0 ret; wgmma.fence").faults("illegal", "warpgroup")

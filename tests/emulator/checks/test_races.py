@@ -224,6 +224,10 @@ def test_another_blocks_mbarrier_needs_its_initialisation_fenced(kernel: MakeKer
     pair = kernel(body, blocks=2, cluster=2)
     pair.without("fence.mbarrier_init.release.cluster;").faults("unordered", "fence.mbarrier_init")
     pair.without(start).faults("unordered")
+    late = pair.without("fence.mbarrier_init.release.cluster;").changed(
+        "@%first mb", "fence.mbarrier_init.release.cluster; @%first mb"
+    )
+    late.bends("unordered", "fence.mbarrier_init")
     pair.changed("arrive.release.cluster", "arrive.release.cta").faults("race", ".cluster scope")
     pair.changed("acquire.cluster", "acquire.cta").faults("race", ".cluster scope")
 

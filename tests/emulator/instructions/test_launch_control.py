@@ -1,0 +1,51 @@
+import pytest
+from small_kernel import CLUSTER_SYNC, Kernel, MakeKernel, wait
+
+QUERY = "clusterlaunchcontrol.query_cancel"
+CANCEL = (
+    "@%p0 clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.multicast::cluster::all.b128"
+    " [%s], [%bar];"
+)
+BLOCKS = 40
+
+# Each block adds 1 for each position that it works on, and notes there which block it really is.
+BODY = f"""
+  .reg .b128 response;
+  mov.u32 %r0, %b; mov.u32 %r1, 0; mov.u32 %r2, %cluster_ctarank; setp.eq.u32 %p0, %r2, 0;
+  mbarrier.init.shared.b64 [%bar], 1;
+work:
+  mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 16;
+  {CLUSTER_SYNC} // ready
+  {CANCEL}
+  mad.wide.u32 %d0, %r0, 8, %g; red.global.add.u32 [%d0], 1; st.global.b32 [%d0+4], %b;
+  {wait(parity="%r1")}
+  xor.b32 %r1, %r1, 1;
+  ld.shared.b128 response, [%s];
+  mov.b128 {{%d1, %d2}}, response; mov.b128 response, {{%d1, %d2}};
+  {QUERY}.is_canceled.pred.b128 %p1, response;
+  @%p1 {QUERY}.get_first_ctaid::x.b32.b128 %r0, response;
+  add.u32 %r0, %r0, %r2;
+  @%p1 bra work;
+  {CLUSTER_SYNC}"""
+
+
+@pytest.fixture
+def stealing(kernel: MakeKernel) -> Kernel:
+    return kernel(BODY, threads=1, blocks=BLOCKS, cluster=2, target="sm_100a", options=["--threads=1"])
+
+
+def test_a_cluster_takes_over_those_that_have_not_started(stealing: Kernel) -> None:
+    counts, workers = stealing.result()[: 2 * BLOCKS].reshape(-1, 2).T
+    assert list(counts) == [1] * BLOCKS and list(workers) == [0, 1] * (BLOCKS // 2)
+    stealing.using(options=["--threads=4"]).run()
+    assert list(stealing.result()[: 2 * BLOCKS : 2]) == [1] * BLOCKS
+
+
+def test_the_response_is_in_flight_until_the_phase_completes(stealing: Kernel) -> None:
+    stealing.without(wait(parity="%r1")).faults("race", "wait for the phase")
+    stealing.changed(f"{CLUSTER_SYNC} // ready", "").changed("work:", f"{CLUSTER_SYNC} work:").faults("race")
+
+
+def test_a_failed_request_ends_the_stealing(stealing: Kernel) -> None:
+    stealing.changed("@%p1 bra work;", f"@%p1 bra work; {CANCEL}").faults("illegal", "has seen that fail")
+    stealing.changed(f"@%p1 {QUERY}", QUERY).bends("illegal", "was not cancelled")
