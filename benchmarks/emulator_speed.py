@@ -29,7 +29,7 @@ MIB = 1 << 20
 
 
 def matmul(size: int, arch: int, *, tma: bool) -> Any:
-    tile, warps = ((128, 256, 64), 8) if arch == 90 else ((128, 128, 32), 4)
+    tile, warps = ((128, 256, 64), 8) if arch >= 90 else ((128, 128, 32), 4)
     return catalogue.matmul_case("matmul", arch, "f16 f16 f16", (size,) * 3, tile, "mma", tma=tma, num_warps=warps)
 
 
@@ -44,6 +44,7 @@ CASES: dict[str, Callable[[], Any]] = {
     "matmul, TMA and wgmma": lambda: matmul(SIZE, 90, tma=True),
     "matmul, cp.async and wgmma": lambda: matmul(SIZE, 90, tma=False),
     "matmul, cp.async and mma.sync": lambda: matmul(SIZE, 80, tma=False),
+    "matmul, TMA and tcgen05": lambda: matmul(SIZE, 100, tma=True),
     "softmax, a row a block": softmax,
 }
 

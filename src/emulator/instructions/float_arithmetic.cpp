@@ -20,11 +20,6 @@ struct Operation {
   double (*definition)(In x);
 };
 
-double extreme(double a, double b, bool is_larger) {
-  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? b : a;
-  return (a == b ? std::signbit(b) : a > b) == is_larger ? a : b;
-}
-
 /// Above 2^126 the reciprocal that `div.approx` multiplies by is flushed to zero.
 double divide_approximately(In x) {
   return std::abs(x[1]) > 0x1p126 ? x[0] * std::copysign(0.0, x[1]) : x[0] / x[1];

@@ -176,7 +176,7 @@ constexpr auto kPartwise = std::to_array<std::string_view>(
 
 const Type& operand_type(char letter, T type) {
   if (letter == 'w') return type_named(type.name[0] + std::to_string(2 * type.bits));
-  return letter == 't' ? type : type_named(letter == 'u' ? "u32" : "pred");
+  return type_named(letter == 't' ? type.name : (letter == 'u' ? "u32" : "pred"));
 }
 
 void decode_operation(Decoder& decoder, const Operation& operation) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/reduction.h"
@@ -104,6 +105,25 @@ void decode_redux(Decoder& decoder) {
   });
 }
 
+void decode_float_redux(Decoder& decoder) {
+  decoder.require_architecture(100);
+  const bool wants_larger = decoder.require_one_of({"min", "max"}) == 1;
+  const bool takes_magnitudes = decoder.take("abs");
+  const bool propagates_nan = decoder.take("NaN");
+  const Type& type = decoder.take_type("f32");
+  const Register result = decoder.result(type);
+  const Register value = decoder.source(type);
+  perform_for_teams(decoder, [=, &type](Warp& warp, LaneMask team) {
+    double total = NAN;
+    for (int lane : each_bit(team)) {
+      const double next = to_real(type, warp.read32(value, lane));
+      if (propagates_nan && std::isnan(next)) return warp.fill(result, team, from_real(type, next));
+      total = extreme(total, takes_magnitudes ? std::abs(next) : next, wants_larger);
+    }
+    warp.fill(result, team, from_real(type, total));
+  });
+}
+
 void decode_elect(Decoder& decoder) {
   decoder.require_architecture(90);
   const std::pair<Register, Register> results = decoder.result_pair(type_named("b32"));
@@ -141,6 +161,7 @@ void add_warp_collectives(InstructionSet& set) {
   set.add("vote.sync", decode_vote);
   set.add("match.sync", decode_match);
   set.add("redux.sync", decode_redux);
+  set.add_float("redux.sync", decode_float_redux);
   set.add("elect.sync", decode_elect);
   set.add("activemask", decode_activemask);
   set.add("bar.warp.sync", decode_warp_barrier);

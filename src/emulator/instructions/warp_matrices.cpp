@@ -26,12 +26,48 @@ Lanes transposed(const Lanes& matrix) {
   return std::bit_cast<Lanes>(after);
 }
 
+enum class MatrixKind : uint8_t { halves, bytes_16x16, bytes_16x8 };
+
 struct MatrixTransfer {
-  explicit MatrixTransfer(Decoder& decoder)
-      : count(1 << decoder.require_one_of({"x1", "x2", "x4"})),
+  MatrixTransfer(Decoder& decoder, MatrixKind matrix_kind)
+      : kind(matrix_kind),
+        count((kind == MatrixKind::bytes_16x16 ? 2 : 1) << decoder.require_one_of({"x1", "x2", "x4"})),
         transposes(decoder.take("trans")),
         space(decoder.take_space()) {
     decoder.instruction().gather = Gather::warp;
+    if (kind == MatrixKind::halves) return;
+    decoder.require_architecture(100);
+    if (!transposes || count > 4) decoder.unsupported();
+  }
+
+  /// Where a byte of the row that `giver` names lies among the bytes of the registers, taken as `Lanes`. For
+  /// matrices of bytes the manual only draws it, and this follows CuTe's `Copy_Traits`.
+  int fragment_byte(int giver, int byte) const {
+    const int row = giver % kMatrixRows;
+    const auto at = [](int reg, int lane, int offset) { return (reg * kWarpSize + lane) * 4 + offset; };
+    switch (kind) {
+      case MatrixKind::bytes_16x16:
+        return at(giver / 16 * 2 + byte / 8, byte % 8 * 4 + giver % 16 / 4, giver % 4);
+      case MatrixKind::bytes_16x8:
+        return at(giver / kMatrixRows, byte % 8 * 4 + row / 2, byte / 8 * 2 + row % 2);
+      default:
+        return transposes ? at(giver / kMatrixRows, byte / 2 * 4 + row / 2, row % 2 * 2 + byte % 2)
+                          : giver * kRowBytes + byte;
+    }
+  }
+
+  /// Turns the rows, one after another, into the registers, or the other way round.
+  void rearrange(std::array<Lanes, 4>& matrices, bool to_registers) const {
+    if (kind == MatrixKind::halves) {
+      for (int index = 0; transposes && index < count; ++index) matrices[index] = transposed(matrices[index]);
+      return;
+    }
+    const auto before = std::bit_cast<std::array<std::byte, sizeof(matrices)>>(matrices);
+    auto* after = reinterpret_cast<std::byte*>(matrices.data());
+    for (int index = 0; index < count * sizeof(Lanes); ++index) {
+      const int other = fragment_byte(index / kRowBytes, index % kRowBytes);
+      after[to_registers ? other : index] = before[to_registers ? index : other];
+    }
   }
 
   /// The lanes that give the address of a row.
@@ -49,6 +85,8 @@ struct MatrixTransfer {
     decoder.instruction().demands.clear();
   }
 
+  MatrixKind kind;
+  /// Of registers, each for eight rows.
   int count;
   bool transposes;
   Space space;
@@ -63,14 +101,12 @@ void require_shared(const Warp& warp, const LanePlaces& places) {
 
 void mark_unwritten_rows(Warp& warp, const LanePlaces& places, const MatrixTransfer& transfer) {
   for (int giver : each_bit(places.lanes)) {
-    const int row = giver % kMatrixRows;
     const uint32_t bytes = unwritten_bytes(*places.region, places.offsets[giver], kRowBytes);
     for (int byte : each_bit(bytes)) {
-      const int column = byte / 2;
-      const int element = transfer.transposes ? column * kMatrixRows + row : row * kMatrixRows + column;
-      warp.register_state.mark_loaded(transfer.registers[giver / kMatrixRows], lane_bit(element / 2), warp.pc,
-                                      *places.region, places.offsets[giver] + std::countr_zero(bytes),
-                                      bits_of_bytes(1U << (element % 2 * 2 + byte % 2)));
+      const int place = transfer.fragment_byte(giver, byte);
+      warp.register_state.mark_loaded(
+          transfer.registers[place / sizeof(Lanes)], lane_bit(place / 4 % kWarpSize), warp.pc, *places.region,
+          places.offsets[giver] + std::countr_zero(bytes), bits_of_bytes(1U << place % 4));
     }
   }
 }
@@ -87,19 +123,18 @@ void load_matrices(Warp& warp, LaneMask lanes, const MatrixTransfer& transfer) {
     for_each_lane(places.lanes,
                   [&](int giver) { std::memcpy(rows + giver * kRowBytes, places.data(giver), kRowBytes); });
   }
-  for (int index = 0; index < transfer.count; ++index) {
-    warp.registers[transfer.registers[index].slot] =
-        transfer.transposes ? transposed(matrices[index]) : matrices[index];
-  }
+  transfer.rearrange(matrices, true);
+  for (int index = 0; index < transfer.count; ++index)
+    warp.registers[transfer.registers[index].slot] = matrices[index];
 }
 
 void store_matrices(Warp& warp, LaneMask lanes, const MatrixTransfer& transfer) {
   std::array<Lanes, 4> matrices;
   for (int index = 0; index < transfer.count; ++index) {
-    const Lanes& matrix = warp.registers[transfer.registers[index].slot];
-    matrices[index] = transfer.transposes ? transposed(matrix) : matrix;
+    matrices[index] = warp.registers[transfer.registers[index].slot];
     if (warp.is_checked) warp.register_state.demand(transfer.registers[index], lanes, "stores");
   }
+  transfer.rearrange(matrices, false);
   for (LanePlaces places = transfer.rows(warp, lanes, true); places.next();) {
     require_shared(warp, places);
     write_lanes(warp, places, kRowBytes, warp.stamp(places.lanes, true),
@@ -107,17 +142,19 @@ void store_matrices(Warp& warp, LaneMask lanes, const MatrixTransfer& transfer) 
   }
 }
 
+template <MatrixKind kKind>
 void decode_ldmatrix(Decoder& decoder) {
-  MatrixTransfer transfer(decoder);
+  MatrixTransfer transfer(decoder, kKind);
   transfer.registers = decoder.results(type_named("b32"), transfer.count);
   transfer.take_address(decoder);
   decoder.instruction().reads_memory = true;
   decoder.perform([transfer](Warp& warp, LaneMask lanes) { load_matrices(warp, lanes, transfer); });
 }
 
+template <MatrixKind kKind>
 void decode_stmatrix(Decoder& decoder) {
   decoder.require_architecture(90);
-  MatrixTransfer transfer(decoder);
+  MatrixTransfer transfer(decoder, kKind);
   transfer.take_address(decoder);
   transfer.registers = decoder.sources(type_named("b32"), transfer.count);
   decoder.perform([transfer](Warp& warp, LaneMask lanes) { store_matrices(warp, lanes, transfer); });
@@ -247,8 +284,10 @@ void decode_mma(Decoder& decoder) {
 }  // namespace
 
 void add_warp_matrices(InstructionSet& set) {
-  set.add("ldmatrix.sync.aligned.m8n8.b16", decode_ldmatrix);
-  set.add("stmatrix.sync.aligned.m8n8.b16", decode_stmatrix);
+  set.add("ldmatrix.sync.aligned.m8n8.b16", decode_ldmatrix<MatrixKind::halves>);
+  set.add("ldmatrix.sync.aligned.m16n16.b8", decode_ldmatrix<MatrixKind::bytes_16x16>);
+  set.add("stmatrix.sync.aligned.m8n8.b16", decode_stmatrix<MatrixKind::halves>);
+  set.add("stmatrix.sync.aligned.m16n8.b8", decode_stmatrix<MatrixKind::bytes_16x8>);
   set.add("movmatrix.sync.aligned.m8n8.trans.b16", decode_movmatrix);
   set.add("mma", decode_mma);
 }

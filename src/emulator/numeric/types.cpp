@@ -141,6 +141,11 @@ uint64_t from_real(const Type& type, double value, Rounding rounding, bool stays
   return sign | magnitude << fields.padding;
 }
 
+double extreme(double a, double b, bool is_larger) {
+  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? b : a;
+  return (a == b ? std::signbit(b) : a > b) == is_larger ? a : b;
+}
+
 uint64_t flush_subnormal(const Type& type, uint64_t bits) {
   const uint64_t sign = uint64_t{1} << (type.bits - 1);
   return (bits & (sign - 1)) >> (type.bits - 1 - type.exponent_bits) == 0 ? bits & sign : bits;

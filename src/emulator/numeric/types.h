@@ -47,6 +47,9 @@ double to_real(const Type& type, uint64_t bits);
 uint64_t from_real(const Type& type, double value, Rounding rounding = Rounding::nearest_even,
                    bool stays_finite = false);
 
+/// The larger or the smaller of two numbers. It ignores a NaN, and takes -0 to be below +0.
+double extreme(double a, double b, bool is_larger);
+
 /// One element, with a subnormal replaced by the zero of its sign.
 uint64_t flush_subnormal(const Type& type, uint64_t bits);
 

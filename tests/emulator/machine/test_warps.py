@@ -1,7 +1,8 @@
 """Divergence, barriers and register budgets."""
 
+import numpy as np
 import pytest
-from small_kernel import CLUSTER_SYNC, MakeKernel, wait
+from small_kernel import CLUSTER_SYNC, WORDS, MakeKernel, wait
 
 BUDGETS = """
   setp.lt.u32 %p0, %t, 128;
@@ -88,3 +89,14 @@ def test_the_card_is_that_of_the_chosen_target_or_of_a_later_kernel(kernel: Make
     large.using(options=["--target=sm_80"]).run()
     large.using(options=["--target=sm_86"]).is_refused("the limit is 101376")
     large.using(target="sm_120a").is_refused("the limit is 101376")
+
+
+@pytest.mark.parametrize(
+    "form, wanted", [("min", -40), ("max", 22), ("max.abs", 40), ("min.abs", 0), ("max.NaN", np.nan)]
+)
+def test_redux_of_floats(kernel: MakeKernel, form: str, wanted: float) -> None:
+    values = np.arange(WORDS, dtype=np.float32) * 2 - 40
+    values[7] = np.nan
+    body = f"ld.global.f32 %r0, [%own]; redux.sync.{form}.f32 %r1, %r0, -1; st.global.f32 [%own], %r1;"
+    result = kernel(body, threads=32, target="sm_100a", data=values).result(np.float32)
+    np.testing.assert_array_equal(result[:32], np.full(32, wanted))
