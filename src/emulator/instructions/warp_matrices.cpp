@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -15,16 +16,6 @@ namespace {
 /// the register's words are the rows in order.
 constexpr int kMatrixRows = 8;
 constexpr uint32_t kRowBytes = 16;
-
-Lanes transposed(const Lanes& matrix) {
-  std::array<std::array<uint16_t, kMatrixRows>, kMatrixRows> before;
-  std::array<std::array<uint16_t, kMatrixRows>, kMatrixRows> after;
-  std::memcpy(before.data(), matrix.data(), sizeof(before));
-  for (int row = 0; row < kMatrixRows; ++row) {
-    for (int column = 0; column < kMatrixRows; ++column) after[row][column] = before[column][row];
-  }
-  return std::bit_cast<Lanes>(after);
-}
 
 enum class MatrixKind : uint8_t { halves, bytes_16x16, bytes_16x8 };
 
@@ -183,20 +174,24 @@ struct WarpProduct {
   std::vector<Register> a;
   std::vector<Register> b;
   std::vector<Register> c;
+  bool is_in_place = false;
 
   void multiply(Warp& warp) const {
     FragmentOperands operands;
     operands.b_count = b.size();
     operands.a_type = form.a;
     operands.b_type = form.b;
-    for (size_t index = 0; index < a.size(); ++index) operands.a[index] = warp.registers[a[index].slot];
-    for (size_t index = 0; index < b.size(); ++index) operands.b[index] = warp.registers[b[index].slot];
+    for (size_t index = 0; index < a.size(); ++index) operands.a[index] = &warp.registers[a[index].slot];
+    for (size_t index = 0; index < b.size(); ++index) operands.b[index] = &warp.registers[b[index].slot];
     std::array<Lanes, 4> sums;
     std::array<Lanes*, 4> pointers{};
-    for (size_t index = 0; index < c.size(); ++index)
-      *(pointers[index] = &sums[index]) = warp.registers[c[index].slot];
+    for (size_t index = 0; index < c.size(); ++index) {
+      pointers[index] = &warp.registers[c[index].slot];
+      if (!is_in_place) pointers[index] = &(sums[index] = *pointers[index]);
+    }
     multiply_add(form, pointers.data(), [&](Lanes* const* wide) { accumulate_product(operands, wide); });
-    for (size_t index = 0; index < d.size(); ++index) warp.registers[d[index].slot] = sums[index];
+    for (size_t index = 0; !is_in_place && index < d.size(); ++index)
+      warp.registers[d[index].slot] = sums[index];
   }
 
   /// `f64` has the layout of `tf32`, with a register for each element.
@@ -276,6 +271,7 @@ void decode_mma(Decoder& decoder) {
   product.a.resize(2 * depth_registers, decoder.constant(0, 64));
   product.c.resize(form.accumulator_count(), decoder.constant(0, 64));
   product.d.resize(form.accumulator_count(), {kSinkSlot, 64});
+  product.is_in_place = std::ranges::equal(product.c, product.d, {}, &Register::slot, &Register::slot);
   decoder.instruction().gather = Gather::warp;
   decoder.instruction().taint = Taint::own_rule;
   decoder.perform(product);

@@ -23,6 +23,26 @@ HWY_INLINE void widen_each(const Lanes* HWY_RESTRICT words, size_t count, int bi
   }
 }
 
+/// Widens `f16`s with the host's own conversion. Where there is none, Highway's loses infinities and NaNs.
+HWY_INLINE void widen_halves(const Lanes* HWY_RESTRICT words, size_t count, float* HWY_RESTRICT out) {
+  const HWY_CAPPED(int32_t, kWarpSize) integers;
+  const hn::Rebind<uint16_t, decltype(integers)> shorts;
+  const hn::Rebind<hwy::float16_t, decltype(integers)> halves;
+  const hn::RebindToFloat<decltype(integers)> floats;
+  const auto store = [&](auto bits, float* to) HWY_ATTR {
+    const auto low = hn::DemoteTo(shorts, hn::And(bits, hn::Set(integers, 0xffff)));
+    hn::StoreU(hn::PromoteTo(floats, hn::BitCast(halves, low)), floats, to);
+  };
+  for (size_t index = 0; index < count; ++index, out += kWarpSize) {
+    HWY_UNROLL(4)
+    for (size_t lane = 0; lane < kWarpSize; lane += hn::Lanes(integers)) {
+      const auto both = hn::Load(integers, reinterpret_cast<const int32_t*>(&words[index][lane]));
+      store(both, out + lane);
+      store(hn::ShiftRight<16>(both), out + count * kWarpSize + lane);
+    }
+  }
+}
+
 HWY_INLINE float widen_e4m3(uint32_t bits) {
   // In an f16's fields it is too small by the difference of the exponent biases.
   const float value = widen_f16((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256;
@@ -41,6 +61,8 @@ HWY_FLATTEN void widen(const Type& type, const Lanes* words, size_t count, float
   } else if (type.exponent_bits == 8) {
     // The tensor core ignores the low 13 bits of a tf32.
     widen_each(words, count, bits, out, [=](uint32_t x) { return as_float(x << unused & 0xffffe000); });
+  } else if (type.exponent_bits == 5 && bits == 16 && HWY_TARGET <= HWY_AVX2) {
+    widen_halves(words, count, out);
   } else if (type.exponent_bits == 5) {
     widen_each(words, count, bits, out, [=](uint32_t x) { return widen_f16(x << (unused - 16)); });
   } else if (type.exponent_bits < 4) {
@@ -124,12 +146,14 @@ HWY_FLATTEN void accumulate_fragments(const FragmentOperands& operands, Lanes* c
   for (int index = 0; index < operands.b_count; ++index) {
     HWY_UNROLL(32)
     for (int word = 0; word < kWarpSize; ++word) {
-      rows[index][word] = operands.b[index][word % 4 * 8 + word / 4 % 2 * 4 + word / 8];
+      rows[index][word] = (*operands.b[index])[word % 4 * 8 + word / 4 % 2 * 4 + word / 8];
     }
   }
   alignas(64) std::array<float, kMostElements * 4 * kWarpSize> left;
   alignas(64) std::array<float, kMostElements * 2 * kWarpSize> right;
-  widen(*operands.a_type, operands.a.data(), 2 * operands.b_count, left.data());
+  std::array<Lanes, 4> fragments;
+  for (int index = 0; index < 2 * operands.b_count; ++index) fragments[index] = *operands.a[index];
+  widen(*operands.a_type, fragments.data(), 2 * operands.b_count, left.data());
   widen(*operands.b_type, rows.data(), operands.b_count, right.data());
   const int depth = 4 * operands.b_count * 32 / operands.a_type->bits;
   accumulate_tiles<1>(left.data(), {right.data(), 8, 4}, depth, accumulators);
@@ -164,6 +188,22 @@ HWY_INLINE void accumulate_columns(const StripOperands& operands, size_t depth, 
 
 void accumulate_rows(StripOperands operands, size_t depth, size_t columns) {
   for (size_t first = 0; first < columns; first += 4) accumulate_columns<4>(operands, depth, first);
+}
+
+void transpose(const Lanes& matrix, Lanes& result) {
+  // Interleaving the two halves turns an element's index by one bit, and three turns swap row and column.
+  constexpr int kHalf = 32;
+  using Elements = std::array<uint16_t, 2 * kHalf>;
+  auto elements = __builtin_bit_cast(Elements, matrix);
+  HWY_UNROLL(3)
+  for (int turn = 0; turn < 3; ++turn) {
+    const auto before = elements;
+    for (int index = 0; index < kHalf; ++index) {
+      elements[2 * index] = before[index];
+      elements[2 * index + 1] = before[kHalf + index];
+    }
+  }
+  result = __builtin_bit_cast(Lanes, elements);
 }
 
 /// The manual's rule for `shfl`, with the lane that it wants as a function of the lane's own and the
@@ -219,6 +259,7 @@ HWY_EXPORT(widen);
 HWY_EXPORT(accumulate);
 HWY_EXPORT(accumulate_fragments);
 HWY_EXPORT(accumulate_rows);
+HWY_EXPORT(transpose);
 HWY_EXPORT(choose);
 HWY_EXPORT(raise);
 HWY_EXPORT(reaching);
@@ -238,6 +279,12 @@ void accumulate_product(const FragmentOperands& operands, Lanes* const* accumula
 
 void accumulate_strip(const StripOperands& operands, size_t depth, size_t columns) {
   HWY_DYNAMIC_DISPATCH(accumulate_rows)(operands, depth, columns);
+}
+
+Lanes transposed(const Lanes& matrix) {
+  Lanes result;
+  HWY_DYNAMIC_DISPATCH(transpose)(matrix, result);
+  return result;
 }
 
 LaneMask choose_lanes(ShuffleMode mode, const Lanes& selectors, const Lanes& limits, Lanes& chosen) {

@@ -30,13 +30,14 @@ void accumulate_product(const float* a, const WideColumns& b, int depth, int col
 
 /// The registers of an `mma` of 16 x 8. A has twice as many as B.
 struct FragmentOperands {
-  std::array<Lanes, 4> a;
-  std::array<Lanes, 2> b;
+  std::array<const Lanes*, 4> a;
+  std::array<const Lanes*, 2> b;
   int b_count;
   const Type* a_type;
   const Type* b_type;
 };
 
+/// The accumulators may be among the operands.
 void accumulate_product(const FragmentOperands& operands, Lanes* const* accumulators);
 
 /// 16 rows of a product whose rows lie side by side: A(row, k) is `a[k * lane_stride + row]`, B(k, n) is
@@ -51,6 +52,9 @@ struct StripOperands {
 
 /// Adds A B to D. `columns` is a multiple of 4.
 void accumulate_strip(const StripOperands& operands, size_t depth, size_t columns);
+
+/// Of an 8 x 8 matrix of 16-bit elements.
+Lanes transposed(const Lanes& matrix);
 
 enum class ShuffleMode : uint8_t { up, down, butterfly, index };
 
