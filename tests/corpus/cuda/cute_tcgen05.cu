@@ -136,8 +136,10 @@ __device__ void run(Problem& p) {
   };
   Tensor a = tile(p.shared.a, AtomA<Unit>{}, Int<kM>{}, Int<kDepth / kShrink / kPerUnit>{});
   Tensor b = tile(p.shared.b, AtomB<Unit>{}, Int<kColumns / kBlocks>{}, Int<kDepth / kPerUnit>{});
-  Tensor sums = make_tensor<typename Traits::FrgTypeC>(Shape<Shape<Int<kM>, Int<kColumns>>, _1, _1>{});
-  sums.data() = p.shared.address;
+  // With 64 rows, the second of two accumulators lies in the lanes that the first leaves free.
+  Tensor both = make_tensor<typename Traits::FrgTypeC>(Shape<Shape<Int<kM>, Int<kColumns>>, _2, _1>{});
+  both.data() = p.shared.address;
+  Tensor sums = both(_, Int<!kIsInTensorMemory>{}, _0{});
   constexpr float kUnit = is_integral<D>::value ? 1000 : 1;
 
 #pragma unroll 1
@@ -214,7 +216,7 @@ __device__ void run(Problem& p) {
     const auto for_each_part = [&](auto operation, auto move) {
       Tensor offsets =
           make_tensor(counting_iterator<int>(row * kColumns), Shape<Int<kM>, Int<kColumns>>{}, LayoutRight{});
-      Tensor matrix = sums(make_coord(_, _), _0{}, _0{});
+      Tensor matrix = both(make_coord(_, _), Int<!kIsInTensorMemory>{}, _0{});
       auto parts = make_tmem_copy(operation, matrix);
       auto mine = parts.get_slice(threadIdx.x);
       constexpr bool kLoads = is_same_v<decltype(operation), Load>;
@@ -245,7 +247,6 @@ __device__ void run(Problem& p) {
         if (elect_one_sync()) copy(parts, source, parts.get_slice(0).partition_D(left));
       }
       Tensor right = make_tensor<smem_desc<kMajor<typename Traits::FrgTypeB>>>(by_step(b));
-      Tensor d = sums(_, 0, 0);
 #pragma unroll 1
       for (int step = 0; step < steps; ++step) {
         const auto product = [&] {
@@ -260,7 +261,7 @@ __device__ void run(Problem& p) {
             return Traits{};
           }
         }();
-        mma_unpack(product, d, left(_, 0, step), right(_, 0, step), d);
+        mma_unpack(product, sums, left(_, 0, step), right(_, 0, step), sums);
       }
       if constexpr (kBlocks == 2) cutlass::arch::umma_arrive_multicast_2x1SM(&p.shared.done, 0b11);
       if constexpr (kBlocks == 1) cutlass::arch::umma_arrive(&p.shared.done);
@@ -296,6 +297,18 @@ using Bytes =
     MMA_Traits<Operation, A, B, D, C<kM>, C<N>, integral_constant<Major, kA>, integral_constant<Major, kB>,
                integral_constant<ScaleIn, ScaleIn::One>, integral_constant<ScaleIn, ScaleIn::One>>;
 
+// CuTe has the layouts of a scaled product with 64 rows in each block of a pair, but not its instruction.
+struct ShortPair {};
+template <>
+struct cute::MMA_Traits<ShortPair>
+    : MMA_Traits<SM100_MMA_MXF8F6F4_2x1SM_SS<e4m3, e4m3, float, ue8m0, 256, N, K, K>> {
+  using Shape_MNK = Shape<_128, Int<N>, _32>;
+  using FrgTypeSFB = tmem_sf_frg<ue8m0, 32, 2, false, TmemAllocMode::ScaleFactorDuplicated2by2>;
+  __device__ MMA_Traits() {
+    idesc_ = make_instr_desc_block_scaled<e4m3, e4m3, float, ue8m0, 128, N, Major::K, Major::K>();
+  }
+};
+
 // The catalogue reads the comment after each form, and hands it to the reference.
 // clang-format off
 __device__ void run_all(Problem& p) {
@@ -321,6 +334,7 @@ __device__ void run_all(Problem& p) {
   run<SM100_MMA_F16BF16_2x1SM_TS<f16, f16, float, 128, N, K, K>, Layout_K_INTER_Atom, Layout_K_SW128_Atom, SM100_TMEM_LOAD_32dp32b4x, SM100_TMEM_STORE_32dp32b4x, SM100_UTCCP_2x64dp128bitlw0213_2cta>(p);  // f16 f16
   run<SM100_MMA_F16BF16_2x1SM_SS_SPARSE<f16, f16, float, 256, N, K, K>, Layout_K_SW128_Atom, Layout_K_SW128_Atom>(p);  // f16 f16 sparse
   run<SM100_MMA_MXF8F6F4_2x1SM_SS<e5m2, e4m3, float, ue8m0, 256, N, K, K>, Layout_K_SW128_Atom, Layout_K_SW128_Atom>(p);  // e5m2 e4m3 ue8m0 32
+  run<ShortPair, Layout_K_SW128_Atom, Layout_K_SW128_Atom>(p);  // e4m3 e4m3 ue8m0 32
 #elif defined(FORMS_SPARSE)
   run<SM100_MMA_F16BF16_SS_SPARSE<bf16, bf16, float, 128, N, MN, MN>, Layout_MN_SW128_Atom, Layout_MN_SW64_Atom>(p);  // bf16 bf16 sparse
   run<SM100_MMA_TF32_SS_SPARSE<tf32, tf32, float, 128, N, K, K>, Layout_K_SW32_Atom, Layout_K_INTER_Atom>(p);  // tf32 tf32 sparse
