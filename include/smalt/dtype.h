@@ -8,9 +8,9 @@ namespace smalt {
 
 /// An element type.
 ///
-/// `i4` and `u4` exist only in registers: `bitcast` makes them from bytes. `tf32` is stored as an `f32`, of
-/// which the tensor cores ignore the low 13 bits. `ue8m0` and `e2m1x2` (a byte holding two values) only
-/// describe the buffers of PTX from other compilers.
+/// `i4`, `u4` and `e2m1` exist only in registers: `bitcast` makes them from bytes. Memory holds `e2m1` in
+/// pairs, as `e2m1x2`, with the first in the low bits. `tf32` is stored as an `f32`, of which the tensor
+/// cores ignore the low 13 bits. `ue8m0` is a power of two, for scales.
 enum class DType : uint8_t {
   boolean,
   i4,
@@ -32,6 +32,7 @@ enum class DType : uint8_t {
   e5m2,
   ue8m0,
   e2m1x2,
+  e2m1,
 };
 
 inline constexpr DType boolean = DType::boolean;
@@ -52,6 +53,9 @@ inline constexpr DType f32 = DType::f32;
 inline constexpr DType f64 = DType::f64;
 inline constexpr DType e4m3 = DType::e4m3;
 inline constexpr DType e5m2 = DType::e5m2;
+inline constexpr DType ue8m0 = DType::ue8m0;
+inline constexpr DType e2m1x2 = DType::e2m1x2;
+inline constexpr DType e2m1 = DType::e2m1;
 
 std::string_view name_of(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);

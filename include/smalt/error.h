@@ -33,6 +33,7 @@ enum class ErrorCode : uint8_t {
   misaligned_tensor,
   overlapping_tensors,
   shared_memory_exceeded,
+  tensor_memory_exceeded,
   registers_exceeded,
   layout_conflict,
   escaped_value,

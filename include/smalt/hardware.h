@@ -121,12 +121,17 @@ void launch_next_kernel(SourceLocation where = SourceLocation::current());
 struct TmaOptions {
   /// For loads: each block of the cluster makes the same call, fetches a share, and receives the whole.
   bool multicast = false;
+  /// For loads on sm_100a: completes on that barrier in the first block of this one's pair.
+  bool is_leader_tracked = false;
   /// For stores: combines with what is there.
   std::optional<Atomic> reduction;
   /// From `make_tensor_map`.
   std::optional<Value> tensor_map;
 };
 
+/// Whether `tma_load` can copy this tile of a tensor to that shared view.
+bool can_tma_load(const Ref& destination, const Ref& source,
+                  SourceLocation where = SourceLocation::current());
 /// Completes the destination's size in bytes on `barrier`.
 void tma_load(const Ref& destination, const Ref& source, const Barrier& barrier,
               const TmaOptions& options = {}, SourceLocation where = SourceLocation::current());

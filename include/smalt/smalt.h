@@ -3,6 +3,7 @@
 // Everything needed to write a kernel and call it.
 
 #include <smalt/assembler.h>
+#include <smalt/blackwell.h>
 #include <smalt/drawing.h>
 #include <smalt/explain.h>
 #include <smalt/files.h>

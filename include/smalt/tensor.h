@@ -18,7 +18,7 @@ class Tensor {
   /// Row-major, with unspecified contents.
   static Tensor empty(const Shape& shape, DType dtype, const Device& device = Device::best(),
                       SourceLocation where = SourceLocation::current());
-  /// Row-major, holding `values` rounded to `dtype`.
+  /// Row-major, holding `values` rounded to `dtype`. An `e2m1x2` is given, and read back, as its byte.
   static Tensor from(std::span<const float> values, const Shape& shape, DType dtype,
                      const Device& device = Device::best(), SourceLocation where = SourceLocation::current());
   /// Memory that the caller owns: a device pointer for a GPU, a host pointer for the emulator. `strides`
@@ -38,10 +38,14 @@ class Tensor {
   /// A view of positions `begin` up to `end` along `axis`.
   Tensor slice(int axis, int64_t begin, int64_t end, SourceLocation where = SourceLocation::current()) const;
 
+  /// The same bits as another dtype of that width, such as `tf32` for `f32`.
+  Tensor as(DType dtype, SourceLocation where = SourceLocation::current()) const;
   /// A view that no kernel may store to.
   Tensor read_only() const;
   bool is_read_only() const { return is_read_only_; }
 
+  /// Fills a row-major tensor as `from` does.
+  void assign(std::span<const float> values, SourceLocation where = SourceLocation::current()) const;
   /// The elements in row-major order, once all work on the device has finished.
   std::vector<float> to_vector() const;
 

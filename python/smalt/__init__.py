@@ -1,7 +1,7 @@
 """Tile kernels for NVIDIA tensor cores, and a CPU emulator that checks them."""
 
-from . import _native
 from . import ops as ops
+from ._control import WorkStealing as WorkStealing
 from ._control import one_lane_per_warp as one_lane_per_warp
 from ._control import one_thread as one_thread
 from ._control import pipeline as pipeline
@@ -14,7 +14,8 @@ from ._errors import Fault as Fault
 from ._kernel import Kernel as Kernel
 from ._kernel import kernel as kernel
 from ._native import *  # noqa: F403
+from ._native import _version
 from ._operator import Operator as Operator
 from ._operator import operator as operator
 
-__version__ = _native._version()
+__version__ = _version()

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from . import _native
 from ._errors import Error
-from ._native import Accumulator, Ref, Value
+from ._native import Accumulator, Ref, TensorMemory, Value
 from ._objects import ATOMS
 from ._places import MISSING, Global, Part, Place, bound_parts, keys_of, parts_of, reachable_from
 
@@ -43,7 +43,7 @@ state = _State()
 
 
 def _is_traced(thing: object) -> bool:
-    return isinstance(thing, Value | Ref | Accumulator) or (
+    return isinstance(thing, Value | Ref | Accumulator | TensorMemory) or (
         isinstance(thing, tuple | list) and any(map(_is_traced, thing))
     )
 

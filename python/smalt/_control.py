@@ -70,15 +70,15 @@ def pipeline(*sequences: TileSequence, stages: int = 0) -> Loop[tuple[Ref, ...]]
     return Loop(lambda: tuple(_native._open_pipeline(sequences, stages)))
 
 
-def _trace_bodies(trace: Callable[..., None], *bodies: Body) -> None:
+def _trace_bodies(trace: Callable[..., None], *bodies: Callable[..., object]) -> None:
     """Calls `trace` on the bodies, made to carry what they rebind with `nonlocal` out of their scopes."""
     carry = Carry((), [Global({"the body": body}, "the body") for body in bodies])
 
-    def wrapped(body: Body) -> Body:
-        def run() -> object:
+    def wrapped(body: Callable[..., object]) -> Callable[..., object]:
+        def run(*arguments: object) -> object:
             scope = _native._current_scope()
             carry.begin()
-            result = body()
+            result = body(*arguments)
             if _native._current_scope() == scope:
                 carry.end()
             return result
@@ -121,3 +121,13 @@ def one_thread(body: Body) -> None:
 def one_lane_per_warp(body: Body) -> None:
     """Runs scalar code in one lane of each warp of the role. It also works as a decorator."""
     _trace_bodies(_native._one_lane_per_warp, body)
+
+
+class WorkStealing(_native._WorkStealing):
+    """A loop over the blocks that this one takes over, on Blackwell. `warps` of each block walk it."""
+
+    __module__ = "smalt"
+
+    def for_each(self, body: Callable[[Value], object], *, asks: bool = True) -> None:
+        """Calls `body` on the block's own index, and then on each that it takes over. Exactly one role `asks`."""
+        _trace_bodies(functools.partial(self._for_each, asks), body)

@@ -11,7 +11,16 @@ from . import _arrays, _native
 from ._native import Device
 from ._operator import Describe, Operator, Result, operator
 
-__all__ = ["attention", "matmul", "rms_norm", "softmax"]
+__all__ = [
+    "arrange_scales",
+    "attention",
+    "compress_sparse",
+    "matmul",
+    "rms_norm",
+    "scaled_matmul",
+    "softmax",
+    "sparse_matmul",
+]
 
 Array = TypeVar("Array")
 Target = str | Device | None
@@ -37,11 +46,21 @@ def _library(launch: Callable[..., object]) -> Callable[[Describe], Operator]:
     return define
 
 
-def _launch_matmul(*arrays: Any, out_dtype: str | None, **options: Any) -> None:
-    _native._matmul(*arrays, out_dtype=_arrays.dtype_of(out_dtype) if out_dtype else None, **options)  # type: ignore[misc]
+def _with_out_dtype(launch: Callable[..., object]) -> Callable[..., object]:
+    """PyTorch's operators take a dtype only by name."""
+
+    def run(*arrays: Any, out_dtype: str | None, **options: Any) -> None:
+        launch(*arrays, out_dtype=_arrays.dtype_of(out_dtype) if out_dtype else None, **options)
+
+    return run
 
 
-@_library(_launch_matmul)
+def _name_of(out_dtype: object, out: Any) -> str | None:
+    dtype = out.dtype if out_dtype is None and _arrays.is_torch(out) else out_dtype
+    return None if dtype is None else _arrays.spelling_of(dtype)
+
+
+@_library(_with_out_dtype(_native._matmul))
 def _matmul(a: Any, b: Any, bias: Any, *, activation: str | None, out_dtype: str | None) -> Result:
     return (*a.shape[:-1], *b.shape[-1:]), out_dtype or a.dtype
 
@@ -57,10 +76,75 @@ def matmul(
     target: Target = None,
 ) -> Array:
     """activation(a b + bias) for f16 or bf16 matrices, summed in f32. The activation is "relu", "gelu" or "silu"."""
-    if out_dtype is None and _arrays.is_torch(out):
-        out_dtype = out.dtype  # type: ignore[union-attr]
-    name = None if out_dtype is None else _arrays.spelling_of(out_dtype)
-    return _run(_matmul, out, target, a, b, bias, activation=activation, out_dtype=name)
+    return _run(_matmul, out, target, a, b, bias, activation=activation, out_dtype=_name_of(out_dtype, out))
+
+
+@_library(_with_out_dtype(_native._scaled_matmul))
+def _scaled_matmul(a: Any, b: Any, a_scales: Any, b_scales: Any, *, out_dtype: str | None) -> Result:
+    return (*a.shape[:-1], *b.shape[-1:]), out_dtype or "bf16"
+
+
+def scaled_matmul(
+    a: Array,
+    b: Array,
+    a_scales: Array,
+    b_scales: Array,
+    *,
+    out_dtype: object = None,
+    out: Array | None = None,
+    target: Target = "sm_100a",
+) -> Array:
+    """(a * a_scales) (b * b_scales) on Blackwell, for MXFP8, MXFP4 and NVFP4. Bytes stand for pairs of 4-bit floats.
+
+    Scales are (M or N, blocks along K), or what `arrange_scales` makes of that.
+    """
+    scales = [
+        _arrange_scales(each, group_rows=128, target=target) if len(getattr(each, "shape", ())) == 2 else each
+        for each in (a_scales, b_scales)
+    ]
+    return _run(_scaled_matmul, out, target, a, b, *scales, out_dtype=_name_of(out_dtype, out))
+
+
+@_library(_native._arrange_scales)
+def _arrange_scales(scales: Any, *, group_rows: int) -> Result:
+    return _native._arranged_shape(scales.shape, int(group_rows)), scales.dtype
+
+
+def arrange_scales(scales: Array, *, group_rows: int = 128, target: Target = None) -> Array:
+    """(rows, blocks along K) of scales, in the form that the tensor cores read."""
+    return cast(Array, _arrange_scales(scales, group_rows=group_rows, target=target))
+
+
+@_library(_native._compress_sparse)
+def _compress_sparse(dense: Any) -> list[Result]:
+    values, metadata = _native._compressed_shapes(dense.shape, _arrays.dtype_of(dense.dtype))
+    return [(values, dense.dtype), (metadata, "u8")]
+
+
+def compress_sparse(dense: Array) -> tuple[Array, Array]:
+    """The values and metadata of a matrix with at most 2 nonzeros in each 4 elements of a row (of 32 bits, 1 in 2)."""
+    return cast(tuple[Array, Array], _compress_sparse(dense))
+
+
+@_library(_with_out_dtype(_native._sparse_matmul))
+def _sparse_matmul(values: Any, metadata: Any, b: Any, *, out_dtype: str | None, tf32: bool) -> Result:
+    dtype = _arrays.dtype_of(b.dtype)
+    return (*values.shape[:-1], *b.shape[-1:]), out_dtype or (
+        "i32" if not dtype.is_float else "bf16" if dtype.bits == 8 else dtype
+    )
+
+
+def sparse_matmul(
+    a: tuple[Array, Array],
+    b: Array,
+    *,
+    tf32: bool = False,
+    out_dtype: object = None,
+    out: Array | None = None,
+    target: Target = "sm_100a",
+) -> Array:
+    """a b on Blackwell, where `a` is from `compress_sparse`. Operands of f32 need `tf32`, and lose precision to it."""
+    return _run(_sparse_matmul, out, target, *a, b, out_dtype=_name_of(out_dtype, out), tf32=tf32)
 
 
 @_library(_native._attention)

@@ -44,7 +44,7 @@ void add_compile_command(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("compile", "Compile a kernel of the library to IR, PTX or machine code");
   options->problem.add_to(*command, true);
-  command->add_option("--target", options->target, "sm_80, sm_86, sm_89, sm_90a or sm_120a")
+  command->add_option("--target", options->target, "sm_80, sm_86, sm_89, sm_90a, sm_100a or sm_120a")
       ->capture_default_str();
   command
       ->add_option("--emit", options->form,

@@ -13,6 +13,7 @@ smalt_component(codegen
     reductions.cpp
     shapes.cpp
     synchronization.cpp
+    tcgen05.cpp
     tile_access.cpp
     tma.cpp
     view_access.cpp

@@ -69,6 +69,27 @@ Term fp8_to_f16x2(Emitter& emitter, DType from, const Element& low, const Elemen
   return out.compute32("mul.rn.f16x2", {small, out.in_register(number(0x5c005c00))});
 }
 
+/// In the fields of an f16, an e2m1 is 2^14 times too small.
+Term fp4_to_f16x2(Emitter& emitter, const Element& low, const Element& high) {
+  Writer& out = emitter.out;
+  const Term both =
+      out.compute32("prmt.b32", {emitter.low_bits(e2m1, low), emitter.low_bits(e2m1, high), number(0x4400)});
+  const auto field = [&](int mask, int shift) {
+    return out.compute32("shl.b32",
+                         {out.compute32("and.b32", {both, number(mask * 0x10001)}), number(shift)});
+  };
+  const Term small = out.compute32("or.b32", {field(7, 9), field(8, 12)});
+  return out.compute32("mul.rn.f16x2", {small, out.in_register(number(0x74007400))});
+}
+
+/// The byte is an f32's exponent, but for 2^-127, which is subnormal there, and for NaN.
+Term scale_to_f32(Writer& out, Term byte) {
+  const Term is_ordinary =
+      out.compute(Kind::predicate, "setp.lt.u32", {out.add(byte, number(-1)), number(254)});
+  return out.multiply_add(byte, 1 << 23,
+                          out.compute32("selp.b32", {number(0), number(1 << 22), is_ordinary}));
+}
+
 /// An integer ORed into the fraction of a power of two is added to it exactly, which is faster than
 /// converting.
 Term small_integers_to_halves(Emitter& emitter, DType from, DType to, const Element& low,
@@ -97,6 +118,7 @@ Term widen(Emitter& emitter, const Element& element, DType dtype) {
   if (!is_float(dtype))
     return out.compute32(is_unsigned(dtype) ? "bfe.u32" : "bfe.s32",
                          {word, number(element.slot * bit_size(dtype)), number(bit_size(dtype))});
+  if (dtype == ue8m0) return scale_to_f32(out, widen(emitter, element, u8));
   if (dtype == f16) return out.compute32("cvt.f32.f16", {out.split(word).at(element.slot)});
   return element.slot == 0
              ? out.compute32("shl.b32", {word, number(16)})
@@ -142,12 +164,23 @@ Elements narrow_floats(Emitter& emitter, Elements wide, DType dtype, Rounding ro
     for (Element& element : wide) element.term = out.compute32("cvt.rna.tf32.f32", {element.term});
     return wide;
   }
-  const std::string_view suffix = suffix_of(rounding);
+  if (dtype == e2m1) {
+    return in_pairs(wide, [&](const Element& low, const Element& high) {
+      const Term pair = out.fresh(Kind::b32);
+      out.emit_scope(
+          fmt::format("  .reg .b8 pair;\n  cvt.rn.satfinite.e2m1x2.f32 pair, {}, {};\n  cvt.u32.u8 {}, pair;",
+                      high.term, low.term, pair));
+      return pair;
+    });
+  }
+  // The card rounds to a power of two only up or toward zero.
+  const std::string_view suffix =
+      suffix_of(dtype == ue8m0 && rounding != Rounding::upward ? Rounding::toward_zero : rounding);
   const std::string of_two =
-      fmt::format("cvt{}{}.{}x2.f32", suffix, is_fp8(dtype) ? ".satfinite" : "", dtype);
+      fmt::format("cvt{}{}.{}x2.f32", suffix, bit_size(dtype) == 8 ? ".satfinite" : "", dtype);
   if (is_fp8(dtype)) out.require_version(emitter.function.limits().has_tma() ? 78 : 81);
   return in_pairs(wide, [&](const Element& low, const Element& high) {
-    if (is_fp8(dtype))
+    if (bit_size(dtype) == 8)
       return out.compute32("cvt.u32.u16", {out.compute(Kind::b16, of_two, {high.term, low.term})});
     if (rounding <= Rounding::toward_zero) return out.compute32(of_two, {high.term, low.term});
     const std::string of_one = fmt::format("cvt{}.{}.f32", suffix, dtype);
@@ -159,12 +192,14 @@ Elements narrow_floats(Emitter& emitter, Elements wide, DType dtype, Rounding ro
 Elements cast(Emitter& emitter, Elements elements, DType from, DType to, Rounding rounding) {
   Writer& out = emitter.out;
   if (from == to) return elements;
-  if (is_fp8(from)) {
-    return cast(
-        emitter,
-        in_pairs(elements, [&](const Element& low,
-                               const Element& high) { return fp8_to_f16x2(emitter, from, low, high); }),
-        f16, to, rounding);
+  if (is_fp8(from) || from == e2m1) {
+    return cast(emitter,
+                in_pairs(elements,
+                         [&](const Element& low, const Element& high) {
+                           return from == e2m1 ? fp4_to_f16x2(emitter, low, high)
+                                               : fp8_to_f16x2(emitter, from, low, high);
+                         }),
+                f16, to, rounding);
   }
   if (!is_float(from) && from != boolean && is_half(to) && bit_size(from) <= (to == f16 ? 8 : 4)) {
     return in_pairs(elements, [&](const Element& low, const Element& high) {

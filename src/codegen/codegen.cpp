@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::array kFamilies{emit_cast,    emit_escape_hatch, emit_arithmetic,      emit_shape,
                                emit_control, emit_view_access,  emit_synchronization, emit_tma,
-                               emit_product, emit_conversion,   emit_reduction,       emit_element_access};
+                               emit_product, emit_conversion,   emit_reduction,       emit_element_access,
+                               emit_tcgen05};
 
 std::string parameter_list(const Emitter& emitter) {
   std::string text;

@@ -37,6 +37,7 @@ class Emitter {
   const ir::Function& function;
   Writer out;
   Term shared_start;
+  Term tensor_start;
   // Of the role being emitted.
   ir::Warps warps;
   int role_barrier = 1;
@@ -116,6 +117,7 @@ bool emit_element_access(Emitter& emitter, const ir::Operation& operation);
 bool emit_synchronization(Emitter& emitter, const ir::Operation& operation);
 bool emit_tma(Emitter& emitter, const ir::Operation& operation);
 bool emit_product(Emitter& emitter, const ir::Operation& operation);
+bool emit_tcgen05(Emitter& emitter, const ir::Operation& operation);
 bool emit_escape_hatch(Emitter& emitter, const ir::Operation& operation);
 
 }  // namespace smalt::codegen

@@ -40,6 +40,9 @@ constexpr Spelling kSpellings[] = {
     {Op::wgmma_fence, "wgmma.fence.sync.aligned"},
     {Op::wgmma_commit, "wgmma.commit_group.sync.aligned"},
     {Op::wgmma_wait, "wgmma.wait_group.sync.aligned {1}"},
+    {Op::tensor_wait_stores, "tcgen05.wait::st.sync.aligned"},
+    {Op::tcgen05_fence_before, "tcgen05.fence::before_thread_sync"},
+    {Op::tcgen05_fence_after, "tcgen05.fence::after_thread_sync"},
     {Op::wait_for_prior_kernel, "griddepcontrol.wait"},
     {Op::launch_next_kernel, "griddepcontrol.launch_dependents"},
 };
@@ -49,7 +52,7 @@ Term poll(Emitter& emitter, const ir::Operation& operation, bool may_suspend) {
   const Term is_complete = out.fresh(Term::Kind::predicate);
   out.require_version(71);
   out.emit("mbarrier.{}_wait.parity{}.shared.b64 {}, [{}], {}", may_suspend ? "try" : "test",
-           operation.number() != 0 ? ".acquire.cluster" : "", is_complete,
+           std::array{"", ".acquire.cluster", ".relaxed.cluster"}.at(operation.number()), is_complete,
            emitter.scalar(operation.operands[0]), emitter.scalar(operation.operands[1]));
   return is_complete;
 }
@@ -69,6 +72,11 @@ void barrier_wait(Emitter& emitter, const ir::Operation& operation) {
 
 bool emit_synchronization(Emitter& emitter, const ir::Operation& operation) {
   Writer& out = emitter.out;
+  if (operation.op == Op::barrier_arrive_remote && operation.number() == ir::kRelaxedInCluster) {
+    out.emit("mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [{}]",
+             emitter.scalar(operation.operands[0]));
+    return true;
+  }
   if (const Spelling* spelling = std::ranges::find(kSpellings, operation.op, &Spelling::op);
       spelling != std::end(kSpellings)) {
     out.require_version(spelling->version);

@@ -18,16 +18,16 @@ void copy(Emitter& emitter, const ir::Operation& operation) {
        index < operation.operands.size(); ++index) {
     coordinates.push_back(out.in_register(operand(index)));
   }
-  const size_t rank = coordinates.size();
+  const size_t rank = form.has_four_rows ? 2 : coordinates.size();
   const std::string box = fmt::format("[{}, {}]", operand(0), Braced{coordinates});
   const auto [hint, policy] = emitter.cache_hint(form.cache);
   if (operation.op == Op::tma_prefetch)
     return out.emit("cp.async.bulk.prefetch.tensor.{}d.L2.global{} {}{}", rank, hint, box, policy);
   if (operation.op == Op::tma_store) {
-    return out.emit("cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group{} {}, [{}]{}",
+    return out.emit("cp{}.async.bulk.tensor.{}d.global.shared::cta{}{}.bulk_group{} {}, [{}]{}",
                     form.reduction ? ".reduce" : "", rank,
-                    form.reduction ? kReductions.at(static_cast<int>(*form.reduction)) : "", hint, box,
-                    operand(1), policy);
+                    form.reduction ? kReductions.at(static_cast<int>(*form.reduction)) : "",
+                    form.has_four_rows ? ".tile::scatter4" : "", hint, box, operand(1), policy);
   }
   const std::string mask =
       form.multicast_mask != 0
@@ -35,9 +35,11 @@ void copy(Emitter& emitter, const ir::Operation& operation) {
           : "";
   // Without clusters in hardware, the assembler makes a call out of the form that could name another block.
   const bool is_own_block = !emitter.function.limits().has_multicast();
-  out.emit("cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{}{} [{}], {}, [{}]{}{}",
-           rank, is_own_block ? "cta" : "cluster", mask.empty() ? "" : ".multicast::cluster", hint,
-           operand(1), box, operand(2), mask, policy);
+  out.emit(
+      "cp.async.bulk.tensor.{}d.shared::{}.global{}.mbarrier::complete_tx::bytes{}{}{} [{}], {}, [{}]{}{}",
+      rank, is_own_block ? "cta" : "cluster", form.has_four_rows ? ".tile::gather4" : "",
+      mask.empty() ? "" : ".multicast::cluster", form.is_leader_tracked ? ".cta_group::2" : "", hint,
+      operand(1), box, operand(2), mask, policy);
 }
 
 /// One warp copies the parameter's map to shared memory, changes it there, and publishes it.

@@ -9,6 +9,12 @@ ValueId Function::add_value(ValueInfo value) {
   return static_cast<ValueId>(values.size()) - 1;
 }
 
+int64_t Function::tensor_columns() const {
+  int64_t columns = 0;
+  for (const TensorBuffer& buffer : tensor_buffers) columns += buffer.columns;
+  return columns;
+}
+
 int Function::add_shared_buffer(SharedBuffer buffer) {
   shared_buffers.push_back(std::move(buffer));
   return static_cast<int>(shared_buffers.size()) - 1;

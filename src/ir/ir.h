@@ -15,6 +15,7 @@
 
 #include "ir/launch_plan.h"
 #include "ir/opcodes.h"
+#include "layout/tensor_memory.h"
 #include "support/target_limits.h"
 
 namespace smalt::ir {
@@ -29,6 +30,9 @@ inline constexpr int kBarrierBytes = 8;
 // Of the 16 named barriers, 0 is the block's and the next seven are the roles'.
 inline constexpr int kFirstAuthorsBarrier = 8;
 inline constexpr int kFirstTurnBarrier = 14;
+
+/// For a barrier that only orders tcgen05 operations, which have fences of their own.
+inline constexpr int kRelaxedInCluster = 2;
 
 enum class Storage : uint8_t { registers, cell, memory };
 
@@ -71,7 +75,7 @@ struct ValueInfo {
 };
 
 /// Which warps run an effect of a kernel that has rings. All else is computed by whichever of them need it.
-enum class Role : uint8_t { compute, loader };
+enum class Role : uint8_t { compute, loader, issuer };
 
 struct Warps {
   int first = 0;
@@ -106,6 +110,8 @@ struct Tma {
   int multicast_mask = 0;
   Cache cache = Cache::normal;
   std::optional<Atomic> reduction;
+  bool is_leader_tracked = false;  ///< The barrier may be in the other block of the pair.
+  bool has_four_rows = false;      ///< The coordinates are a column and four rows.
 };
 
 struct WgmmaForm {
@@ -118,8 +124,30 @@ struct WgmmaForm {
   bool overwrites = false;
 };
 
+struct TensorAccess {
+  layout::TensorLayout memory;
+  bool by_rows = false;  ///< What the author asked of a load.
+};
+
+struct Tcgen05Form {
+  DType a = f16;
+  DType b = f16;
+  DType sum = f32;
+  layout::TensorLayout memory;  ///< Of the accumulator.
+  int64_t rows = 0;
+  bool is_sparse = false;
+  std::optional<DType> scale;
+  int scales_in_step = 0;  ///< Of each row, for one instruction.
+  int b_scale_groups = 1;  ///< Of 128 columns.
+};
+
+struct Tcgen05Kind {
+  std::string name;
+  bool is_sparse = false;
+};
+
 using Attribute = std::variant<std::monostate, int64_t, Shape, std::string, Parameter, Warps, Fold, Access,
-                               Pin, Fetch, Tma, WgmmaForm>;
+                               Pin, Fetch, Tma, WgmmaForm, TensorAccess, Tcgen05Form, Tcgen05Kind>;
 
 struct Operation;
 using Region = std::vector<Operation>;
@@ -150,6 +178,11 @@ struct SharedBuffer {
   int64_t offset = 0;  ///< Assigned by the last pass.
 };
 
+struct TensorBuffer {
+  SourceLocation where;
+  int64_t columns = 0;
+};
+
 /// Stages of shared memory that the loader fills in turn.
 struct Ring {
   int64_t stages = 0;  ///< 0 until planned, if the author left it open.
@@ -171,6 +204,7 @@ struct Function {
   Region setup;  ///< Run by one thread, before the block or cluster starts on the body.
   Region body;
   std::vector<SharedBuffer> shared_buffers;
+  std::vector<TensorBuffer> tensor_buffers;  ///< Side by side.
   std::vector<Ring> rings;
   LaunchPlan launch;
 
@@ -178,6 +212,9 @@ struct Function {
   Loader loader = Loader::none;
   int loader_registers = 0;     ///< 0 when registers are not moved between roles.
   int registers_at_launch = 0;  ///< For each thread; 0 leaves it to the assembler.
+  /// Set when the accumulators of `mma` are in tensor memory, and an issuer thread starts their products.
+  std::optional<layout::Lanes> accumulator_lanes;
+  bool is_collective = false;  ///< Whether tcgen05 works on pairs of blocks.
   bool allows_conversions = true;
   bool has_authors_stores = false;       ///< Whether ordinary stores fill a buffer of the author's.
   std::vector<std::string> conversions;  ///< A line for each that inference inserted.
@@ -187,6 +224,7 @@ struct Function {
   const TargetLimits& limits() const { return limits_of(target); }
   ValueId add_value(ValueInfo value);
   int add_shared_buffer(SharedBuffer buffer);
+  int64_t tensor_columns() const;
 };
 
 /// Calls `visit` on each operation in program order, an operation before its body.

@@ -63,6 +63,8 @@
   X(variable, -1, pure)            /* cell = (initial value), or () to leave it unset */ \
   X(read, 1, pure)                 /* (cell) */ \
   X(write, 2, assignment)          /* (cell, value) */ \
+  X(read_part, 1, pure)            /* (accumulator in tensor memory) {origin} */ \
+  X(write_part, 2, effect)         /* (accumulator in tensor memory, value) {origin} */ \
   X(loop, 3, control)              /* index = (begin, end, positive step) */ \
   X(repeat, 0, control)            /* until a break_unless in its body */ \
   X(break_unless, 1, assignment)   /* (scalar condition) */ \
@@ -105,10 +107,10 @@
   X(fence_async_proxy, 0, effect) \
   X(fence_barrier_init, 0, effect) \
   X(barrier_init, 1, effect)       /* (barrier) {arrivals} */ \
-  X(barrier_wait, 2, effect)       /* (barrier, parity) {1 to acquire from the whole cluster} */ \
+  X(barrier_wait, 2, effect)       /* (barrier, parity) {1 to acquire from the whole cluster, or kRelaxedInCluster} */ \
   X(barrier_test, 2, pure)         /* (barrier, parity) */ \
   X(barrier_arrive, 1, effect) \
-  X(barrier_arrive_remote, 1, effect) /* (barrier) {1 to release to the whole cluster} */ \
+  X(barrier_arrive_remote, 1, effect) /* (barrier) {1 to release to the whole cluster, or kRelaxedInCluster} */ \
   X(barrier_expect, 1, effect)     /* (barrier) {bytes}: arrives too */ \
   X(store_async, 3, effect)        /* (value, view in another block, barrier there) */ \
   X(cp_async, 2, effect)           /* (shared view, view of a tensor) */ \
@@ -131,6 +133,24 @@
   X(wgmma, 3, effect)              /* (accumulator cell, tile or descriptor, descriptor) {WgmmaForm} */ \
   X(wgmma_commit, 0, effect) \
   X(wgmma_wait, 0, effect)         /* {groups that may stay pending} */ \
+  /* Tensor memory, by 32-bit addresses. */ \
+  X(tensor_allocate, 1, effect)    /* (shared address for its start) {columns} */ \
+  X(tensor_locate, 1, effect)      /* (that shared address): gives tensor_base its value */ \
+  X(tensor_base, 0, pure) \
+  X(tensor_free, 0, effect)        /* {columns} */ \
+  X(tensor_load, 1, pure)          /* (address) {TensorAccess}: waits for the registers */ \
+  X(tensor_store, 2, effect)       /* (tile, address) {TensorAccess} */ \
+  X(tensor_wait_stores, 0, effect) \
+  X(tensor_copy, 2, effect)        /* (address, shared view of one instruction's shape) */ \
+  X(tensor_product, -1, effect)    /* (address, shared view or address, shared view, whether to accumulate, */ \
+                                   /*  [metadata], [scales, scales]) {Tcgen05Form} */ \
+  X(tcgen05_copy, 2, effect)       /* (address, descriptor) {shape} */ \
+  X(tcgen05_mma, -1, effect)       /* the instruction's own operands {Tcgen05Kind} */ \
+  X(tcgen05_commit, 1, effect)     /* (barrier) {1 to arrive in both blocks of the pair} */ \
+  X(tcgen05_fence_before, 0, effect) \
+  X(tcgen05_fence_after, 0, effect) \
+  X(try_steal, 2, effect)          /* (shared address of the answer, barrier) */ \
+  X(stolen_block, 1, pure)         /* (shared address of the answer) */ \
   X(wait_for_prior_kernel, 0, effect) \
   X(launch_next_kernel, 0, effect)
 // clang-format on

@@ -118,6 +118,12 @@ class Printer {
   }
   std::string text_of(const Access& access) const { return memory(access.argument); }
 
+  static std::string text_of(const TensorAccess& access) {
+    return fmt::format("{} in a cell", access.memory.packing);
+  }
+  static std::string text_of(const Tcgen05Form& form) { return fmt::format("{} x {}", form.a, form.b); }
+  static std::string text_of(const Tcgen05Kind& kind) { return kind.name; }
+
   static std::string text_of(const WgmmaForm& form) {
     return fmt::format("{}{} x {}{}, {} columns at {}{}", form.a, form.is_a_transposed ? " transposed" : "",
                        form.b, form.is_b_transposed ? " transposed" : "", form.columns, text_of(form.origin),
@@ -134,7 +140,8 @@ class Printer {
     std::string line(2 * depth, ' ');
     if (operation.result != kNoValue)
       line += fmt::format("{}: {} = ", name(operation.result), type(operation.result));
-    if (operation.role == Role::loader && info(operation.op).kind == OpKind::effect) line += "loader.";
+    if (operation.role != Role::compute && info(operation.op).kind == OpKind::effect)
+      line += operation.role == Role::loader ? "loader." : "issuer.";
     line += info(operation.op).name;
     for (size_t index = 0; index < operation.operands.size(); ++index) {
       line += (index == 0 ? " " : ", ") + name(operation.operands[index]);

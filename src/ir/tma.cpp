@@ -123,8 +123,10 @@ std::vector<ValueId> TmaCopy::coordinates_of(Builder& builder, const std::vector
   return coordinates;
 }
 
-void TmaCopy::load(Builder& builder, ValueId map, ValueId barrier) const {
-  const Tma form{sharers_ == 1 ? 0 : (1 << sharers_) - 1, global_.form.cache};
+void TmaCopy::load(Builder& builder, ValueId map, ValueId barrier, bool is_leader_tracked) const {
+  const Tma form{sharers_ == 1 ? 0 : (1 << sharers_) - 1, global_.form.cache, {}, is_leader_tracked};
+  if (is_leader_tracked)
+    barrier = builder.value(Op::map_shared, {}, {barrier, builder.index(Op::cluster_rank) & ~1});
   const Expr rank = sharers_ == 1 ? builder.integer(0) : builder.index(Op::cluster_rank);
   for (size_t first = 0; first < boxes_.size(); first += sharers_) {
     // The blocks take these boxes in turn.

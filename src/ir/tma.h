@@ -17,7 +17,7 @@ class TmaCopy {
   const Parameter& map() const { return map_; }
 
   /// One thread runs each. `map` is the address of the tensor map.
-  void load(Builder& builder, ValueId map, ValueId barrier) const;
+  void load(Builder& builder, ValueId map, ValueId barrier, bool is_leader_tracked = false) const;
   void store(Builder& builder, ValueId map, std::optional<Atomic> reduction = {}) const;
   void prefetch(Builder& builder, ValueId map) const;
 

@@ -109,7 +109,9 @@ class Verifier {
     const Type& a = function_[operation.operands[1]].type;
     const Type& b = function_[operation.operands[2]].type;
     require(d.storage == Storage::cell && a.shape.size() == 2 && b.shape.size() == 2 &&
-                a.shape[1] == b.shape[0] && d.shape == Shape{a.shape[0], b.shape[1]},
+                a.shape[1] == b.shape[0] &&
+                d.shape == Shape{a.shape[0],
+                                 b.shape[1] * (operation.op == Op::mma && function_.is_collective ? 2 : 1)},
             operation, "its operands do not multiply");
   }
 
@@ -137,6 +139,14 @@ class Verifier {
       case Op::tma_load:
       case Op::tma_store:
       case Op::tma_prefetch: return check_scalars(operation, 1, i32);
+      case Op::read_part:
+      case Op::write_part:
+        return require(function_[operands[0]].type.storage == Storage::cell, operation, "it needs a cell");
+      case Op::tensor_store:
+      case Op::tensor_copy:
+      case Op::tensor_product:
+      case Op::tcgen05_copy:
+      case Op::tcgen05_mma:
       case Op::release:
       case Op::acquire:
       case Op::repack:

@@ -16,6 +16,9 @@ smalt_component(lang
     roles.cpp
     shapes.cpp
     shared_memory.cpp
+    tcgen05.cpp
+    tensor_memory.cpp
     trace.cpp
     views.cpp
+    work_stealing.cpp
   USES ir)

@@ -10,28 +10,29 @@ using lang::Trace;
 
 Value cast(Operand x, DType dtype, Rounding rounding) {
   Trace& trace = Trace::at(x.where());
-  lang::check_dtype(trace, dtype);
   if (rounding == Rounding::nearest_even) return trace.wrap(lang::convert(trace, x, dtype));
 
   const DType from = lang::dtype_of(trace, x);
-  if (!is_float(from) || (dtype != f32 && dtype != f16 && dtype != bf16)) {
+  if (!is_float(from) || (dtype != f32 && dtype != f16 && dtype != bf16 && dtype != ue8m0)) {
     trace.fail(
         ErrorCode::dtype_mismatch,
-        fmt::format("only casts from a float to f32, f16 or bf16 take a rounding, not that from {} to {}",
-                    from, dtype),
+        fmt::format(
+            "only casts from a float to f32, f16, bf16 or ue8m0 take a rounding, not that from {} to {}",
+            from, dtype),
         "apply round(), floor() or ceil() first");
   }
   if (dtype == bf16 && rounding != Rounding::toward_zero) {
     lang::require_feature(trace, &TargetLimits::has_tma, "rounding up or down to bf16",
                           "round to nearest or toward zero");
   }
+  if (dtype == ue8m0)
+    lang::require_feature(trace, &TargetLimits::has_fp4, "rounding to ue8m0", "use f16 or bf16");
   const ir::ValueId value = lang::convert(trace, x, from);
   return trace.wrap(trace.builder().cast(value, dtype, rounding));
 }
 
 Value bitcast(Operand x, DType dtype, int axis) {
   Trace& trace = Trace::at(x.where());
-  lang::check_dtype(trace, dtype);
   const ir::ValueId value = lang::value_of(trace, x);
   ir::Type type = trace.type(value);
   if (type.dtype == boolean || dtype == boolean)

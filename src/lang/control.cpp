@@ -4,23 +4,10 @@
 #include "support/diagnostics.h"
 
 namespace smalt {
-namespace {
 
 using ir::Op;
+using lang::condition_of;
 using lang::Trace;
-
-ir::ValueId condition_of(Trace& trace, const Operand& condition) {
-  const ir::ValueId value = lang::convert(trace, condition, lang::dtype_of(trace, condition));
-  if (const ir::Type type = trace.type(value); type != ir::Type{boolean}) {
-    trace.fail(type.is_scalar() ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
-               fmt::format("a condition is a scalar boolean, not {} {}", shape_text(type.shape), type.dtype),
-               type.is_scalar() ? "compare it, as in `x != 0`"
-                                : "choose element by element with select(), or reduce it with max()");
-  }
-  return value;
-}
-
-}  // namespace
 
 Target current_target() { return Trace::current().function().target; }
 

@@ -1,4 +1,4 @@
-#include <smalt/hardware.h>
+#include <smalt/blackwell.h>
 
 #include "ir/tma.h"
 #include "lang/operands.h"
@@ -60,7 +60,74 @@ void wait(Op op, Trace& trace, int pending) {
   trace.builder().effect(op, {}, lang::in_range(trace, pending, 0, 63, "the count of pending groups"));
 }
 
+/// Four rows at a time: a gather if there is a barrier, and else a scatter.
+void copy_rows(const Ref& columns, const Operands& rows, const Ref& staged, const Barrier* barrier,
+               SourceLocation where) {
+  constexpr int kRows = 4;
+  const std::string_view name = barrier != nullptr ? "tma_gather" : "tma_scatter";
+  lang::require_feature(Trace::at(where), &TargetLimits::has_tcgen05, name,
+                        "use gather() and scatter(), which work on every target");
+  Trace& trace = trace_for_tma(where);
+  const Trace::PinnedLocation pinned(trace);
+  const Reference matrix = trace.use(columns);
+  const ir::View shared = plain_view(trace, trace.use(staged), name, true);
+  if (matrix.shape.size() != 2 || !matrix.axes[0].is_whole || matrix.form.axes[0].base_axis != 0 ||
+      matrix.origin.size() != 2 || shared.shape.size() != 2 || shared.shape[0] != std::ssize(rows) ||
+      rows.size() % kRows != 0) {
+    trace.fail(ErrorCode::shape_mismatch,
+               fmt::format("{} takes some columns of a whole row-major matrix, and a shared matrix with a "
+                           "row for each of a multiple of 4 "
+                           "indices, not {}, {} and {} indices",
+                           name, matrix.describe(trace), shape_text(shared.shape), rows.size()),
+               "pass matrix.slice(1, start, width), and as many rows as indices");
+  }
+  // The map's box is one row of a panel.
+  const Ends ends(trace, columns.slice(0, 0, 1), staged.slice(0, 0, 1), name);
+  const ir::TmaCopy copy = plan_copy(trace, ends.global, ends.shared, barrier == nullptr, 1, false);
+  const int64_t width = copy.map().box[1];
+  if (shared.contiguous_axis(trace.function()) != 1 || width != shared.form.shared->panel_elements() ||
+      kRows * width * byte_size(shared.dtype) % 128 != 0) {
+    trace.fail(ErrorCode::invalid_layout,
+               fmt::format("{} cannot use a buffer laid out as {}", name, to_string(*shared.form.shared)),
+               "give it a multiple of 8 rows, each a multiple of 32 bytes");
+  }
+  barrier != nullptr ? trace.note_load(matrix) : trace.note_store(matrix);
+  std::vector<ir::ValueId> indices;
+  for (const Operand& row : rows) indices.push_back(lang::index_of(trace, row, "a row's index"));
+  const ir::ValueId completes = barrier != nullptr ? trace.use(barrier->address()) : ir::kNoValue;
+  ir::Builder builder = trace.builder();
+  for (int64_t row = 0; row < shared.shape[0]; row += kRows) {
+    for (int64_t column = 0; column < shared.shape[1]; column += width) {
+      std::vector<ir::ValueId> operands{
+          builder.parameter(copy.map()),
+          builder.expr(shared.address) +
+              byte_offset(builder, *shared.form.shared, shared.part(builder, Shape{row, column}, {}).origin)};
+      if (barrier != nullptr) operands.push_back(completes);
+      operands.push_back(builder.expr(matrix.origin[1]) + column);
+      operands.insert(operands.end(), indices.begin() + row, indices.begin() + row + kRows);
+      builder.effect(barrier != nullptr ? Op::tma_load : Op::tma_store, operands,
+                     ir::Tma{.cache = matrix.form.cache, .has_four_rows = true});
+    }
+  }
+}
+
 }  // namespace
+
+void tma_gather(const Ref& destination, const Ref& columns, const Operands& rows, const Barrier& barrier,
+                SourceLocation where) {
+  copy_rows(columns, rows, destination, &barrier, where);
+}
+
+void tma_scatter(const Ref& columns, const Operands& rows, const Ref& source, SourceLocation where) {
+  copy_rows(columns, rows, source, nullptr, where);
+}
+
+bool can_tma_load(const Ref& destination, const Ref& source, SourceLocation where) {
+  const Trace& trace = Trace::at(where);
+  const Ends ends(trace, source, destination, "tma_load");
+  return !trace.function().signature[ends.global.form.argument].is_empty &&
+         ir::TmaCopy(trace.function(), ends.global, ends.shared, false).obstacle().empty();
+}
 
 void tma_load(const Ref& destination, const Ref& source, const Barrier& barrier, const TmaOptions& options,
               SourceLocation where) {
@@ -69,6 +136,15 @@ void tma_load(const Ref& destination, const Ref& source, const Barrier& barrier,
   if (options.multicast)
     lang::require_feature(trace, &TargetLimits::has_multicast, "multicast",
                           "let each block load its own copy");
+  if (options.is_leader_tracked) {
+    lang::require_feature(trace, &TargetLimits::has_tcgen05, "a leader-tracked copy",
+                          "use pipeline(), or let each block wait for its own");
+    if (const int blocks = trace.function().launch.cluster_blocks; blocks % 2 != 0) {
+      trace.fail(ErrorCode::invalid_argument,
+                 fmt::format("a leader-tracked copy needs pairs of blocks, but a cluster has {}", blocks),
+                 "give the kernel the option cluster_blocks = 2");
+    }
+  }
   const ir::TmaCopy copy = plan_copy(trace, ends.global, ends.shared, false,
                                      options.multicast ? trace.function().launch.cluster_blocks : 1,
                                      options.tensor_map.has_value());
@@ -76,7 +152,7 @@ void tma_load(const Ref& destination, const Ref& source, const Barrier& barrier,
   const ir::ValueId map = map_of(trace, copy, options);
   const ir::ValueId completes = trace.use(barrier.address());
   ir::Builder builder = trace.builder();
-  copy.load(builder, map, completes);
+  copy.load(builder, map, completes, options.is_leader_tracked);
 }
 
 void tma_store(const Ref& destination, const Ref& source, const TmaOptions& options, SourceLocation where) {

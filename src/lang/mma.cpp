@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lang/operands.h"
+#include "lang/products.h"
 #include "layout/fragments.h"
 #include "support/arithmetic.h"
 #include "support/diagnostics.h"
@@ -11,6 +12,7 @@ namespace smalt {
 namespace {
 
 using ir::Op;
+using lang::Side;
 using lang::Trace;
 
 /// Operands multiply when they are of one family, into either of its accumulators.
@@ -25,49 +27,6 @@ constexpr Family kFamilies[] = {
     {f16, f16, f32, f16},   {bf16, bf16, f32, f32}, {tf32, tf32, f32, f32},
     {e4m3, e5m2, f32, f16}, {i8, u8, i32, i32},     {i4, u4, i32, i32},
 };
-
-struct Side {
-  ir::ValueId value;
-  ir::Type type;
-  std::string description;
-};
-
-Side side_of(Trace& trace, const Factor& factor, std::string_view operation) {
-  if (const auto* value = std::get_if<const Value*>(&factor.content())) {
-    const ir::ValueId tile = trace.use(**value);
-    return {tile, trace.type(tile),
-            fmt::format("a tile ({} {})", shape_text(trace.type(tile).shape), trace.type(tile).dtype)};
-  }
-  const lang::Reference reference = trace.use(*std::get<const Ref*>(factor.content()));
-  ir::Builder builder = trace.builder();
-  const ir::ValueId view = plain_view(trace, reference, operation, true).pack(builder);
-  return {view, trace.type(view),
-          reference.fetched_from < 0 ? reference.describe(trace) : trace.describe(reference.fetched_from)};
-}
-
-void check_dtypes(const Trace& trace, DType sum, const Side& a, const Side& b) {
-  const DType left = a.type.dtype;
-  const DType right = b.type.dtype;
-  const auto has = [](const Family& family, DType dtype) {
-    return dtype == family.first || dtype == family.second;
-  };
-  const Family* family = std::ranges::find_if(kFamilies, [&](const Family& each) { return has(each, left); });
-  if (family == std::end(kFamilies) || !has(*family, right)) {
-    trace.fail(ErrorCode::dtype_mismatch,
-               fmt::format("the tensor cores multiply f16, bf16, tf32, 8-bit floats, or 8- or 4-bit "
-                           "integers, each by its own kind, but were given {} and {}",
-                           a.description, b.description),
-               left == f32 || right == f32
-                   ? "for 10 bits of precision use .as(tf32) on a Ref, or cast(value, tf32)"
-                   : fmt::format("make both {}", family != std::end(kFamilies) ? left : f16));
-  }
-  if (sum != family->sum && sum != family->other_sum) {
-    trace.fail(
-        ErrorCode::dtype_mismatch,
-        fmt::format("products of {} and {} cannot be summed in an accumulator of {}", left, right, sum),
-        fmt::format("make the accumulator {}", family->sum));
-  }
-}
 
 void check_shapes(const Trace& trace, const Shape& sum, const Shape& a, const Shape& b, int depth_multiple) {
   if (a.size() != 2 || b.size() != 2) {
@@ -133,6 +92,43 @@ Trace& trace_for_wgmma(SourceLocation where) {
 }
 
 }  // namespace
+
+lang::Side lang::side_of(Trace& trace, const Factor& factor, std::string_view operation) {
+  if (const auto* value = std::get_if<const Value*>(&factor.content())) {
+    const ir::ValueId tile = trace.use(**value);
+    return {tile, trace.type(tile),
+            fmt::format("a tile ({} {})", shape_text(trace.type(tile).shape), trace.type(tile).dtype)};
+  }
+  const lang::Reference reference = trace.use(*std::get<const Ref*>(factor.content()));
+  ir::Builder builder = trace.builder();
+  const ir::ValueId view = plain_view(trace, reference, operation, true).pack(builder);
+  return {view, trace.type(view),
+          reference.fetched_from < 0 ? reference.describe(trace) : trace.describe(reference.fetched_from)};
+}
+
+void lang::check_dtypes(const Trace& trace, DType sum, const Side& a, const Side& b) {
+  const DType left = a.type.dtype;
+  const DType right = b.type.dtype;
+  const auto has = [](const Family& family, DType dtype) {
+    return dtype == family.first || dtype == family.second;
+  };
+  const Family* family = std::ranges::find_if(kFamilies, [&](const Family& each) { return has(each, left); });
+  if (family == std::end(kFamilies) || !has(*family, right)) {
+    trace.fail(ErrorCode::dtype_mismatch,
+               fmt::format("the tensor cores multiply f16, bf16, tf32, 8-bit floats, or 8- or 4-bit "
+                           "integers, each by its own kind, but were given {} and {}",
+                           a.description, b.description),
+               left == f32 || right == f32
+                   ? "for 10 bits of precision use .as(tf32) on a Ref, or cast(value, tf32)"
+                   : fmt::format("make both {}", family != std::end(kFamilies) ? left : f16));
+  }
+  if (sum != family->sum && sum != family->other_sum) {
+    trace.fail(
+        ErrorCode::dtype_mismatch,
+        fmt::format("products of {} and {} cannot be summed in an accumulator of {}", left, right, sum),
+        fmt::format("make the accumulator {}", family->sum));
+  }
+}
 
 Accumulator::Accumulator(const Shape& shape, DType dtype, SourceLocation where) {
   Trace& trace = Trace::at(where);

@@ -74,7 +74,7 @@ DType promote(Trace& trace, std::initializer_list<Operand> operands) {
 
 DType arithmetic_dtype(DType dtype) {
   if (dtype == boolean) return i32;
-  return dtype == tf32 || dtype == e4m3 || dtype == e5m2 ? f32 : dtype;
+  return dtype == tf32 || (is_float(dtype) && bit_size(dtype) <= 8) ? f32 : dtype;
 }
 
 DType working_dtype(DType dtype) {
@@ -92,9 +92,15 @@ ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype) {
   if (const auto* integer = std::get_if<int64_t>(&content)) return constant(trace, *integer, dtype);
   if (const auto* real = std::get_if<double>(&content)) return constant(trace, *real, dtype);
   const ir::ValueId value = trace.use(*std::get<const Value*>(content));
-  if ((dtype == e4m3 || dtype == e5m2) && trace.type(value).dtype != dtype) {
+  const DType from = trace.type(value).dtype;
+  if (from == dtype) return value;
+  if (from == e2m1x2 || dtype == e2m1x2)
+    trace.fail(ErrorCode::dtype_mismatch, "an e2m1x2 is two numbers, so it can only be moved",
+               "bitcast() it to or from e2m1");
+  if (dtype == e4m3 || dtype == e5m2)
     require_feature(trace, &TargetLimits::has_fp8, "rounding to an 8-bit float", "use f16 or bf16");
-  }
+  if (dtype == e2m1 || dtype == ue8m0)
+    require_feature(trace, &TargetLimits::has_fp4, fmt::format("rounding to {}", dtype), "use f16 or bf16");
   return trace.builder().cast(value, dtype);
 }
 
@@ -164,9 +170,15 @@ void check_tile_shape(const Trace& trace, const Shape& shape) {
   }
 }
 
-void check_dtype(const Trace& trace, DType dtype) {
-  if (dtype <= e5m2) return;
-  trace.fail(ErrorCode::dtype_mismatch, fmt::format("kernels do not compute in {}", dtype), "move it as u8");
+ir::ValueId condition_of(Trace& trace, const Operand& condition) {
+  const ir::ValueId value = value_of(trace, condition);
+  if (const ir::Type type = trace.type(value); type != ir::Type{boolean}) {
+    trace.fail(type.is_scalar() ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
+               fmt::format("a condition is a scalar boolean, not {} {}", shape_text(type.shape), type.dtype),
+               type.is_scalar() ? "compare it, as in `x != 0`"
+                                : "choose element by element with select(), or reduce it with max()");
+  }
+  return value;
 }
 
 void require_feature(const Trace& trace, bool (TargetLimits::*has_feature)() const, std::string_view what,

@@ -40,8 +40,7 @@ ir::ValueId elementwise(Trace& trace, ir::Op op, std::vector<ir::ValueId> operan
 Ref step_along(const Ref& matrix, int axis, const Value& index, int64_t size, bool may_pass_end);
 
 void check_tile_shape(const Trace& trace, const Shape& shape);
-/// Rejects the dtypes that kernels do not compute in.
-void check_dtype(const Trace& trace, DType dtype);
+ir::ValueId condition_of(Trace& trace, const Operand& condition);
 /// Rejects `what` on a target without the feature.
 void require_feature(const Trace& trace, bool (TargetLimits::*has_feature)() const, std::string_view what,
                      std::string fix);

@@ -113,8 +113,12 @@ Layout mma_operand(const Layout& accumulator, const Shape& shape, int bits, bool
   for (const Digit& digit : lanes_and_warps(accumulator).second) {
     if (digit.axis != Digit::kReplicated) warps.at(digit.axis) *= digit.extent;
   }
-  return spread_over((is_left ? Layout::mma_left : Layout::mma_right)(shape, bits, warps[0], warps[1]),
-                     accumulator.thread_count() / kWarpSize);
+  const Layout operand = (is_left ? Layout::mma_left : Layout::mma_right)(shape, bits, warps[0], warps[1]);
+  if (!is_left || warps[1] > 1) return spread_over(operand, accumulator.thread_count() / kWarpSize);
+  // Each warp has the rows that it has of the accumulator, which in tensor memory are not in order.
+  Digits threads = lanes_and_warps(operand).first;
+  for (const Digit& digit : lanes_and_warps(accumulator).second) threads.push_back(digit);
+  return {shape, operand.registers(), threads};
 }
 
 Layout accumulator_for(const Shape& shape, int warps, bool prefers_squares) {

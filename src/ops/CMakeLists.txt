@@ -1,4 +1,4 @@
-smalt_component(ops SOURCES attention.cpp common.cpp matmul.cpp rows.cpp USES api)
+smalt_component(ops SOURCES attention.cpp common.cpp formats.cpp matmul.cpp rows.cpp structured.cpp USES api)
 
 # What a user's program links.
 add_library(smalt INTERFACE)

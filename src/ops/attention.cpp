@@ -100,7 +100,7 @@ Kernel attention_kernel(const AttentionConfig& config) {
 
 AttentionConfig choose_attention_config(int64_t queries, int64_t head_size, bool causal, Target target) {
   const int d = static_cast<int>(std::max<int64_t>((head_size + 31) / 32 * 32, 32));
-  if (target != Target::sm_90a)
+  if (target != Target::sm_90a && target != Target::sm_100a)
     return {d <= 128 && queries > 64 ? 128 : 64,
             d <= 128                               ? 64
             : d > 224 && target == Target::sm_120a ? 16

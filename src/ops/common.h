@@ -38,6 +38,9 @@ inline Target target_of(const Tensor& tensor) { return tensor.device().target().
 /// The same memory under another shape.
 Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides);
 
+/// `given` if it has this shape and any dtype that was `asked` for, or else a new tensor.
+Tensor output_of(const Shape& shape, std::optional<DType> asked, DType by_default,
+                 const std::optional<Tensor>& given, const Device& device);
 /// `given` if it has the input's shape, or a new tensor like the input.
 Tensor output_like(const Tensor& input, const std::optional<Tensor>& given);
 

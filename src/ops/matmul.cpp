@@ -39,16 +39,9 @@ Tensor run(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                             to_string(b)),
                 a.rank() == 2 && b.rank() == 2 && a.shape()[1] == b.shape()[1] ? "pass b.transposed()" : "");
   }
-  if (options.out && options.out_dtype.value_or(options.out->dtype()) != options.out->dtype()) {
-    throw Error(
-        ErrorCode::dtype_mismatch, {},
-        fmt::format("out is {}, but out_dtype is {}", to_string(*options.out), name_of(*options.out_dtype)),
-        "leave out_dtype unset");
-  }
   const int64_t m = a.shape()[0];
   const int64_t n = b.shape()[1];
-  Tensor c =
-      options.out ? *options.out : Tensor::empty({m, n}, options.out_dtype.value_or(a.dtype()), a.device());
+  Tensor c = output_of({m, n}, options.out_dtype, a.dtype(), options.out, a.device());
   std::vector<Argument> arguments{a, b, c};
   if (options.bias) arguments.emplace_back(*options.bias);
   const MatmulConfig config =
@@ -84,11 +77,11 @@ MatmulConfig choose_matmul_config(int64_t m, int64_t n, Target target, int sm_co
   MatmulConfig best;
   double least = std::numeric_limits<double>::infinity();
   for (const auto& [rows, columns] : {std::pair{128, 256}, {128, 128}, {64, 128}, {64, 64}}) {
-    const bool is_hopper = target == Target::sm_90a;
-    if (!is_hopper && columns > 128)
+    const bool is_large_card = target == Target::sm_90a || target == Target::sm_100a;
+    if (!is_large_card && columns > 128)
       continue;  // Others have fewer registers for each thread, and most less shared memory.
     // Blocks pair up along M, and an odd count there leaves one of a pair idle.
-    for (int blocks = std::min(sm_count, is_hopper ? 2 : 1); blocks > 0; --blocks) {
+    for (int blocks = std::min(sm_count, is_large_card ? 2 : 1); blocks > 0; --blocks) {
       const int64_t waves = parts(parts(m, rows * blocks) * parts(n, columns), sm_count / blocks);
       const double cost = static_cast<double>(waves) * (rows * columns + kEdgeWeight * (rows + columns));
       if (cost >= least || (blocks == 2 && m <= rows)) continue;

@@ -4,20 +4,24 @@ smalt_component(passes
     analysis.cpp
     check_fetches.cpp
     chunker.cpp
+    descriptors.cpp
     forward_cells.cpp
     infer_layouts.cpp
     layout_rules.cpp
+    lower_accumulators.cpp
     lower_exchanges.cpp
     lower_mma_sync.cpp
     lower_reductions.cpp
     lower_rings.cpp
     lower_stores.cpp
+    lower_tcgen05.cpp
     lower_tiles.cpp
     lower_turns.cpp
     lower_wgmma.cpp
     mask_padding.cpp
     order_expressions.cpp
     padding.cpp
+    pair_products.cpp
     passes.cpp
     place_mma_waits.cpp
     place_releases.cpp
@@ -26,6 +30,7 @@ smalt_component(passes
     plan_warps.cpp
     remove_dead_code.cpp
     select_mma.cpp
+    select_tcgen05.cpp
     sink_assignments.cpp
     split_roles.cpp
     stages.cpp

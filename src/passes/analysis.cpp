@@ -94,6 +94,24 @@ bool is_synchronized_by_author(const Function& function) {
   });
 }
 
+std::string lone_thread_obstacle(const Function& function, const Operation& operation) {
+  if (operation.result != kNoValue && function[operation.result].type.is_tile()) return "a tile in registers";
+  if (operation.op == Op::warp_index || operation.op == Op::barrier_test || operation.op == Op::stolen_block)
+    return std::string(info(operation.op).name) + "()";
+  const std::optional<int> memory = accessed_memory(function, operation);
+  if (memory && (*memory == kShared || function.launch.uses[*memory].is_stored))
+    return "memory that the kernel changes";
+  return {};
+}
+
+std::unordered_set<ValueId> accumulators_of(const Function& function) {
+  std::unordered_set<ValueId> cells;
+  walk(function.body, [&](const Operation& operation) {
+    if (is_product(operation.op)) cells.insert(operation.operands[0]);
+  });
+  return cells;
+}
+
 const Operation* Origins::of(ValueId value) const {
   const auto found = definitions_.find(value);
   return found == definitions_.end() ? nullptr : &found->second;

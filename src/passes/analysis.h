@@ -25,6 +25,11 @@ std::optional<int> accessed_memory(const ir::Function& function, const ir::Opera
 /// Whether the author chooses what each warp does, and so also orders their accesses.
 bool is_synchronized_by_author(const ir::Function& function);
 
+/// What the operation does that the loader or the issuer, running ahead in one thread, could not repeat.
+std::string lone_thread_obstacle(const ir::Function& function, const ir::Operation& operation);
+
+std::unordered_set<ir::ValueId> accumulators_of(const ir::Function& function);
+
 /// Where values come from.
 class Origins {
  public:

@@ -3,22 +3,8 @@
 #include "support/diagnostics.h"
 
 namespace smalt::passes {
-namespace {
 
 using namespace ir;
-
-/// What the operation does that one thread of the loader cannot repeat, if anything.
-std::string obstacle(const Function& function, const Operation& operation) {
-  if (operation.result != kNoValue && function[operation.result].type.is_tile()) return "a tile in registers";
-  if (operation.op == Op::warp_index || operation.op == Op::barrier_test)
-    return fmt::format("{}()", info(operation.op).name);
-  const std::optional<int> memory = accessed_memory(function, operation);
-  if (memory && (*memory == kShared || function.launch.uses[*memory].is_stored))
-    return "memory that the kernel changes";
-  return {};
-}
-
-}  // namespace
 
 void check_fetches(Function& function) {
   if (!contains(function.body, Op::acquire)) return;
@@ -31,7 +17,7 @@ void check_fetches(Function& function) {
            "synchronise the blocks with Barriers and arrive_in()");
     }
     if (!needed.contains(&operation)) return;
-    if (const std::string what = obstacle(function, operation); !what.empty()) {
+    if (const std::string what = lone_thread_obstacle(function, operation); !what.empty()) {
       fail(ErrorCode::misplaced_operation, operation.where,
            fmt::format("a pipeline fetches ahead of time, but which tiles it fetches depends on {}", what),
            "work that out from scalars: arguments, loop indices, and elements of input tensors; or use "

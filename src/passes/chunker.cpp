@@ -28,6 +28,8 @@ ValueId Chunker::chunk(ValueId value, const Shape& origin, const Shape& shape, i
     for (ValueId& operand : piece.operands) operand = chunk(operand, origin, shape, depth + 1);
   } else if (piece.op == Op::broadcast) {
     piece.operands[0] = broadcast_source(piece, origin, shape, depth);
+  } else if (current_reads_.contains(value)) {
+    std::tie(piece.op, piece.attribute) = std::pair(Op::read_part, origin);
   } else if (piece.op == Op::load && should_load_in_chunks(piece)) {
     piece.operands[0] = origins_.view(piece.operands[0]).part(builder_, origin, shape).pack(builder_);
   } else {

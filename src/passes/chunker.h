@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "passes/analysis.h"
@@ -12,8 +13,14 @@ namespace smalt::passes {
 class Chunker {
  public:
   /// Loads stay whole, to hide their latency, while they fit in `spare_registers`.
-  Chunker(ir::Builder& builder, const Origins& origins, int spare_registers)
-      : builder_(builder), origins_(origins), spare_registers_(spare_registers) {}
+  /// `current_reads` are of accumulators in tensor memory that have not changed since, and are read again in
+  /// parts.
+  Chunker(ir::Builder& builder, const Origins& origins, int spare_registers,
+          const std::set<ir::ValueId>& current_reads)
+      : builder_(builder),
+        origins_(origins),
+        spare_registers_(spare_registers),
+        current_reads_(current_reads) {}
 
   ir::ValueId chunk(ir::ValueId value, const Shape& origin, const Shape& shape, int depth = 0);
 
@@ -26,6 +33,7 @@ class Chunker {
   ir::Builder& builder_;
   const Origins& origins_;
   int spare_registers_;
+  const std::set<ir::ValueId>& current_reads_;
   std::map<ir::ValueId, bool> is_loaded_in_chunks_;
   std::map<std::tuple<ir::ValueId, Shape, Shape>, ir::ValueId> made_;
 };

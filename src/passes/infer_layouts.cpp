@@ -42,11 +42,12 @@ int run_length(const Layout& layout, int axis) {
 /// layout that reaches it, so there is no search; an operation that wanted another gets a conversion.
 class Inference {
  public:
-  Inference(Function& function, const Origins& origins, Region& region, int warps)
+  Inference(Function& function, const Origins& origins, Region& region, const Warps& warps)
       : function_(function),
         origins_(origins),
         region_(region),
-        warps_(warps),
+        warps_(warps.count),
+        first_warp_(warps.first),
         leaders_(function.values.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
   }
@@ -55,6 +56,11 @@ class Inference {
     walk(region_, [&](const Operation& operation) { join_operands(operation); });
     walk(region_, [&](const Operation& operation) { survey(operation); });
     walk(region_, [&](const Operation& operation) { anchor(operation); });
+    spread();
+    walk(region_, [&](const Operation& store) {
+      if (store.op == Op::tensor_store)
+        offer(store.operands[0], tensor_layouts(store).front(), {store.op, store.where});
+    });
     spread();
     has_anchors_ =
         std::ranges::any_of(groups_, [](const auto& each) { return each.second.layout != nullptr; });
@@ -136,12 +142,38 @@ class Inference {
     }
   }
 
+  /// The layouts in which a tile can move to or from tensor memory, the preferred one first.
+  std::vector<Layout> tensor_layouts(const Operation& access) const {
+    const auto& [memory, by_rows] = access.as<TensorAccess>();
+    const Shape& shape =
+        function_[access.op == Op::tensor_load ? access.result : access.operands[0]].type.shape;
+    std::vector<Layout> layouts;
+    for (const bool style : {by_rows, true}) {
+      if (std::optional<Layout> layout = layout::tensor_tile(shape, memory, warps_, style))
+        layouts.push_back(std::move(*layout));
+    }
+    if (layouts.empty() || first_warp_ % kWarpsPerWarpgroup != 0) {
+      fail(ErrorCode::invalid_layout, access.where,
+           fmt::format("{} warps from warp {} cannot move {} of tensor memory{}", warps_, first_warp_,
+                       shape_text(shape), by_rows ? " by rows" : ""),
+           "use a role of one or two whole warpgroups, a multiple of 16 columns, and for by_rows 128 rows");
+    }
+    return layouts;
+  }
+
+  Layout anchored_layout(const Operation& operation, const Shape& shape) const {
+    if (operation.op == Op::pin_layout) return *operation.as<Pin>().layout;
+    if (operation.op == Op::tensor_load) return tensor_layouts(operation).front();
+    if (!function_.accumulator_lanes) return layout::accumulator_for(shape, warps_, prefers_squares_);
+    return *layout::tensor_tile(shape, {*function_.accumulator_lanes}, warps_, false);
+  }
+
   void anchor(const Operation& operation) {
-    if (!is_product(operation.op) && operation.op != Op::pin_layout) return;
+    if (!is_product(operation.op) && operation.op != Op::pin_layout && operation.op != Op::tensor_load)
+      return;
     const ValueId tile = output_of(operation);
     const Shape& shape = function_[tile].type.shape;
-    const Layout wanted = is_product(operation.op) ? layout::accumulator_for(shape, warps_, prefers_squares_)
-                                                   : *operation.as<Pin>().layout;
+    const Layout wanted = anchored_layout(operation, shape);
     if (wanted.thread_count() != warps_ * kWarpSize) {
       fail(ErrorCode::invalid_layout, operation.where,
            fmt::format("this layout is for {} warps, but {} run here", wanted.thread_count() / kWarpSize,
@@ -279,6 +311,12 @@ class Inference {
   void reconcile(Builder& builder, Operation operation) {
     const Op op = operation.op;
     if (op == Op::load || op == Op::store) return coalesce(builder, std::move(operation));
+    if (op == Op::tensor_store) {
+      const std::vector<Layout> layouts = tensor_layouts(operation);
+      if (ValueId& tile = operation.operands[0]; std::ranges::count(layouts, *function_[tile].layout) == 0)
+        tile = convert(builder, tile, group(tile).reason, layouts.front(), {op, operation.where}, true);
+      return builder.append(std::move(operation));
+    }
     if (op == Op::atomic_at && is_tile(operation.result)) {  // Only one thread of those with copies does it.
       const Layout natural = layout::without_copies(*function_[operation.result].layout);
       return append_converted(builder, std::move(operation), natural, {op, builder.where()});
@@ -333,6 +371,7 @@ class Inference {
   const Origins& origins_;
   Region& region_;
   int warps_;
+  int first_warp_;
   std::vector<ValueId> leaders_;
   std::unordered_map<ValueId, Group> groups_;
   std::vector<const Operation*> makers_;  // Of tiles.
@@ -346,7 +385,7 @@ class Inference {
 void infer_layouts(Function& function) {
   const Origins origins(function);
   for_each_role(function, [&](Region& region, const Warps& warps) {
-    Inference(function, origins, region, warps.count).run();
+    Inference(function, origins, region, warps).run();
   });
 }
 

@@ -44,7 +44,9 @@ bool copy_by_threads(Builder& builder, const View& source, const View& destinati
 }
 
 /// A stage goes round: the loader waits until it is empty and starts copies that complete "full"; the compute
-/// warps wait for that, use it, and each arrives at "empty" in every block that copies into it.
+/// warps wait for that, use it, and each arrives at "empty" in every block that copies into it. An issuer
+/// does the same beside them or in their place. In a collective pair, only the first block has an issuer, and
+/// its "full" counts both blocks' copies.
 class RingLowering {
  public:
   /// What lasts from one run of a loop to the next goes into `entry`.
@@ -65,8 +67,9 @@ class RingLowering {
     for (int64_t stage = 0; stage < stages_; ++stage) {
       setup.effect(Op::barrier_init, {first + stage * kBarrierBytes},
                    (facts.has_tma ? 1 : 0) + (facts.has_thread_copies ? kWarpgroupSize : 0));
-      setup.effect(Op::barrier_init, {first + (stages_ + stage) * kBarrierBytes},
-                   function.compute.count * blocks_);
+      setup.effect(
+          Op::barrier_init, {first + (stages_ + stage) * kBarrierBytes},
+          ((is_for_compute() ? function.compute.count : 0) + (facts.has_issued_reads ? 1 : 0)) * blocks_);
     }
 
     Builder builder(function, entry, ring.where);
@@ -98,17 +101,41 @@ class RingLowering {
     if (facts_.has_tma && !loader_is_one_thread)
       builder.one_thread(false, [&] { fetch_by_tma(builder, acquire, addresses, full); });
     if (facts_.has_thread_copies) fetch_by_threads(builder, acquire, addresses, full);
-    builder.set_role(Role::compute);
 
-    builder.effect(Op::barrier_wait, {full, phase});
-    if (facts_.has_thread_copies && function_.limits().has_tma()) builder.effect(Op::fence_async_proxy);
-    const Expr wraps = equal(stage, stages_ - 1);
-    builder.write(stage_cell_, builder.select(wraps, builder.integer(0), stage + 1));
-    builder.write(phase_cell_, phase ^ builder.expr(builder.cast(wraps, i32)));
+    for (const Role role : {Role::issuer, Role::compute}) {
+      builder.set_role(role);
+      if (role == Role::issuer ? !facts_.has_issued_reads : !is_for_compute()) continue;
+      builder.effect(Op::barrier_wait, {full, phase}, function_.is_collective ? 1 : 0);
+      if (facts_.has_thread_copies && function_.limits().has_tma()) builder.effect(Op::fence_async_proxy);
+      if (role == Role::issuer) builder.effect(Op::tcgen05_fence_after);
+    }
+    advance(builder, stage, phase);
     return {stage, addresses};
   }
 
+  /// The block must outlast the arrivals that its issuer's commits have yet to make.
+  void drain(Builder& builder) const {
+    if (!facts_.has_issued_reads) return;
+    builder.set_role(Role::loader);
+    builder.loop(function_.add_value({}), builder.integer(0), builder.integer(stages_), builder.integer(1),
+                 [&] {
+                   const Expr stage = builder.read(stage_cell_);
+                   const Expr phase = builder.read(phase_cell_);
+                   builder.effect(Op::barrier_wait,
+                                  {builder.expr(full_) + (stage + stages_) * kBarrierBytes, phase ^ 1});
+                   advance(builder, stage, phase);
+                 });
+  }
+
   void release(Builder& builder, const Operation& release) const {
+    if (facts_.has_issued_reads) {
+      builder.set_role(Role::issuer);
+      builder.effect(Op::tcgen05_commit,
+                     {builder.expr(full_) + (builder.expr(release.operands[0]) + stages_) * kBarrierBytes},
+                     blocks_ > 1 || function_.is_collective ? 1 : 0);
+      builder.set_role(Role::compute);
+    }
+    if (!is_for_compute()) return;
     if (facts_.has_ordinary_reads && facts_.has_tma) builder.effect(Op::fence_async_proxy);
     if (facts_.has_ordinary_reads) builder.effect(Op::sync_warp);
     const Expr barrier = builder.expr(told_) + builder.expr(release.operands[0]) * kBarrierBytes;
@@ -118,6 +145,14 @@ class RingLowering {
   }
 
  private:
+  bool is_for_compute() const { return facts_.has_ordinary_reads || !facts_.has_issued_reads; }
+
+  void advance(Builder& builder, Expr stage, Expr phase) const {
+    const Expr wraps = equal(stage, stages_ - 1);
+    builder.write(stage_cell_, builder.select(wraps, builder.integer(0), stage + 1));
+    builder.write(phase_cell_, phase ^ builder.expr(builder.cast(wraps, i32)));
+  }
+
   View staged(Builder& builder, const View& source, ValueId address) const {
     return View::of_shared(builder, address, source.dtype, stage_layout(function_, source));
   }
@@ -134,13 +169,15 @@ class RingLowering {
                           is_shared ? blocks_ : 1);
       bytes += element_count(source.shape) * byte_size(source.dtype);
     }
-    builder.effect(Op::barrier_expect, {full}, bytes);
+    const bool is_paired = function_.is_collective;
+    builder.when(is_paired ? equal(builder.index(Op::cluster_rank), 0) : builder.integer(1, boolean),
+                 [&] { builder.effect(Op::barrier_expect, {full}, is_paired ? 2 * bytes : bytes); });
     for (const TmaCopy& copy : copies) {
       if (std::ranges::count(prefetched_, copy.map()) == 0) {
         Builder setup(function_, function_.setup, acquire.where);
         setup.effect(Op::prefetch_tensor_map, {setup.parameter(prefetched_.emplace_back(copy.map()))});
       }
-      copy.load(builder, builder.parameter(copy.map()), full);
+      copy.load(builder, builder.parameter(copy.map()), full, is_paired);
     }
   }
 
@@ -198,6 +235,10 @@ void lower_rings(Function& function) {
   });
   replace_uses(function.body, replacements);
   function.body.insert(function.body.begin(), entry.begin(), entry.end());
+  for (size_t index = 0; index < rings.size(); ++index) {
+    Builder end(function, function.body, function.rings[index].where);
+    rings[index].drain(end);
+  }
 }
 
 }  // namespace smalt::passes

@@ -87,8 +87,15 @@ class StoreLowering {
   void lower(Region& region) {
     Region lowered;
     for (Operation& operation : region) {
-      if (operation.op != Op::one_thread) lower(operation.body);
       Builder builder(function_, lowered, operation.where, operation.role);
+      const bool is_in_tensor_memory =
+          !operation.operands.empty() && accumulators_.contains(operation.operands[0]);
+      if (is_in_tensor_memory && operation.op == Op::read) current_reads_.insert(operation.result);
+      const bool is_written = is_in_tensor_memory && operation.op == Op::write;
+      if (is_written) write_in_chunks(builder, operation);
+      forget_reads_changed_by(operation);
+      if (is_written) continue;
+      if (operation.op != Op::one_thread) lower(operation.body);
       const int argument = info(operation.op).kind == OpKind::effect
                                ? accessed_memory(function_, operation).value_or(kShared)
                                : kShared;
@@ -105,6 +112,42 @@ class StoreLowering {
     region = std::move(lowered);
   }
 
+  void forget_reads_changed_by(const Operation& operation) {
+    std::erase_if(current_reads_, [&](ValueId read) {
+      return any_within(operation, [&](const Operation& change) {
+        return (change.op == Op::write || change.op == Op::mma) &&
+               change.operands[0] == origins_.of(read)->operands[0];
+      });
+    });
+  }
+
+  /// An accumulator in tensor memory is rescaled a few registers at a time.
+  void write_in_chunks(Builder& builder, const Operation& write) {
+    const Shape shape = function_[write.operands[1]].type.shape;
+    Chunker chunker(builder, origins_, 0, current_reads_);
+    for (int64_t column = 0, columns = 0; column < shape[1]; column += columns) {
+      columns = std::bit_floor(std::min<uint64_t>(shape[1] - column, kChunkColumns));
+      builder.effect(Op::write_part,
+                     {write.operands[0], chunker.chunk(write.operands[1], {0, column}, {shape[0], columns})},
+                     Shape{0, column});
+    }
+  }
+
+  /// Each warp has 16 rows of a band.
+  Layout band_layout(const Shape& shape) const {
+    return function_.accumulator_lanes
+               ? *layout::tensor_tile(shape, {*function_.accumulator_lanes}, warps_.count, false)
+               : Layout::accumulator(shape, warps_.count);
+  }
+
+  /// Which 16 those are.
+  Expr place_in_band(Builder& builder) const {
+    const Expr warp = builder.index(Op::warp_index);
+    if (function_.accumulator_lanes != layout::Lanes::all) return warp;
+    const Expr quarter = (warp & 3) * 2;
+    return quarter + (warp >> 2);
+  }
+
   /// Whether a tile at `origin` is wholly outside if it starts outside, since TMA takes no negative position.
   bool starts_on_tile(ValueId origin, int64_t extent) const {
     const Operation* made = origins_.of(origin);
@@ -117,7 +160,7 @@ class StoreLowering {
     if (!has_wgmma_ || is_authors_ || view.shape.size() != 2 || byte_size(view.dtype) != 2 ||
         view.shape[0] % (warps_.count * kRowsPerWarp) != 0 || view.shape[1] % 8 != 0 ||
         function_.signature[view.form.argument].is_empty ||
-        *function_[store.operands[0]].layout != Layout::accumulator(view.shape, warps_.count) ||
+        *function_[store.operands[0]].layout != band_layout(view.shape) ||
         view.contiguous_axis(function_) < 0) {
       return false;
     }
@@ -158,7 +201,8 @@ class StoreLowering {
     }
     builder.when(is_inside, [&] {
       Chunker chunker(builder, origins_,
-                      warps_.registers - function_[value].layout->register_count() - kEpilogueRegisters);
+                      warps_.registers - function_[value].layout->register_count() - kEpilogueRegisters,
+                      current_reads_);
       const int64_t rows = warps_.count * kRowsPerWarp;
       int count = 0;
       for (int64_t row = 0; row < view.shape[0]; row += rows) {
@@ -179,7 +223,7 @@ class StoreLowering {
 
   /// Each warp stages and stores its own 16 rows, so no warp waits for another.
   void store_chunk(Builder& builder, const View& destination, ValueId chunk, int slot) {
-    const Expr warp = builder.index(Op::warp_index);
+    const Expr warp = place_in_band(builder);
     const View own = destination.part(builder, std::vector<ValueId>{warp * kRowsPerWarp, builder.integer(0)},
                                       {kRowsPerWarp, destination.shape[1]});
     const Expr address =
@@ -204,6 +248,9 @@ class StoreLowering {
   Warps warps_;
   bool has_wgmma_ = contains(function_.body, Op::mma) && !contains(function_.body, Op::tma_commit);
   bool is_authors_ = is_synchronized_by_author(function_);
+  std::unordered_set<ValueId> accumulators_ =
+      function_.accumulator_lanes ? accumulators_of(function_) : std::unordered_set<ValueId>();
+  std::set<ValueId> current_reads_;
   int staging_ = -1;
 };
 

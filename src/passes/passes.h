@@ -25,6 +25,9 @@ void order_expressions(ir::Function& function);
 /// Rejects what the loader could not do ahead of the compute warps.
 void check_fetches(ir::Function& function);
 
+/// Puts the accumulators in tensor memory, if tcgen05 can do every `mma`.
+void select_tcgen05(ir::Function& function);
+
 /// Chooses how many warps compute, and their registers, from the accumulators or else the largest tile.
 void plan_warps(ir::Function& function);
 
@@ -52,6 +55,9 @@ void lower_exchanges(ir::Function& function);
 /// Cuts each `mma_sync` along K, and loads the fragments of its operands.
 void lower_mma_sync(ir::Function& function);
 
+/// Gives those accumulators columns and barriers, and their products to an issuer thread.
+void lower_accumulators(ir::Function& function);
+
 /// Hands each stage back after its last use.
 void place_releases(ir::Function& function);
 
@@ -67,10 +73,14 @@ void lower_rings(ir::Function& function);
 /// Makes each `mma_async` wgmma instructions and their descriptors.
 void lower_wgmma(ir::Function& function);
 
+/// Makes products and copies in tensor memory tcgen05 instructions and their descriptors.
+void lower_tcgen05(ir::Function& function);
+
 /// Makes turns a pair of named barriers.
 void lower_turns(ir::Function& function);
 
-/// Gives the loader a copy of the kernel with only its own effects, and starts and ends the block or cluster.
+/// Gives the loader and the issuer copies of the kernel with only their own effects, and starts and ends the
+/// block or cluster.
 void split_roles(ir::Function& function);
 
 void allocate_shared(ir::Function& function);
@@ -80,6 +90,7 @@ std::string shared_memory_users(const ir::Function& function);
 
 /// Of one tile. More could only spill, and would make compiles slow.
 inline constexpr int kMaxTileRegisters = 512;
+inline constexpr int kIssuerRegisters = 40;
 /// Every swizzle pattern repeats after this many bytes.
 inline constexpr int kTileAlignment = 1024;
 

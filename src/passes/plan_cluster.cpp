@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/pair_products.h"
 #include "passes/passes.h"
 #include "passes/stages.h"
 #include "support/arithmetic.h"
@@ -18,7 +19,7 @@ class Sharing {
   };
 
   Sharing(Function& function, const std::vector<RingFacts>& rings, int axis)
-      : axis_(axis), differs_(function.values.size()) {
+      : function_(function), axis_(axis), differs_(function.values.size()) {
     do {
       has_spread_ = false;
       spread(function.body, false);
@@ -44,6 +45,8 @@ class Sharing {
 
   std::vector<SharedView> views;
   int64_t bytes = 0;
+  bool are_in_step =
+      true;  ///< Whether both blocks reach the same fetches and products, on the same parts of stages.
 
  private:
   bool has_differing_operand(const Operation& operation) const {
@@ -59,12 +62,16 @@ class Sharing {
       const bool differs =
           control_differs || (operation.op != Op::acquire && has_differing_operand(operation)) ||
           operation.op == Op::block_index || (operation.op == Op::tile_index && operation.number() == axis_);
+      if (operation.op == Op::acquire || operation.op == Op::mma) are_in_step &= !control_differs;
+      for (size_t side = 1; operation.op == Op::mma && side <= 2; ++side)
+        are_in_step &= !function_[operation.operands[side]].view || !differs_[operation.operands[side]];
       const ValueId changed = operation.op == Op::write ? operation.operands[0] : operation.result;
       if (differs && changed != kNoValue && !differs_[changed]) has_spread_ = differs_[changed] = true;
       spread(operation.body, differs);
     }
   }
 
+  const Function& function_;
   int axis_;
   std::vector<bool> differs_;
   bool has_spread_ = false;
@@ -80,16 +87,19 @@ void plan_cluster(Function& function) {
   const std::vector<RingFacts> rings = ring_facts(function, Origins(function));
   std::vector<Sharing::SharedView> shared;
   int64_t most = 0;
+  bool are_in_step = false;
   for (int axis = 0; axis < std::ssize(plan.grid->axes) && contains(function.body, Op::tiles); ++axis) {
     const Sharing sharing(function, rings, axis);
     if (sharing.bytes <= most) continue;
     most = sharing.bytes;
     shared = sharing.views;
+    are_in_step = sharing.are_in_step;
     plan.grid->cluster_axis = axis;
     plan.cluster_blocks = plan.grid->most_cluster_blocks;
   }
   for (const auto& [acquire, index] : shared)
     std::get<Fetch>(acquire->attribute).multicast_views |= 1U << index;
+  if (are_in_step && function.accumulator_lanes == layout::Lanes::all) pair_products(function);
 }
 
 }  // namespace smalt::passes

@@ -74,6 +74,7 @@ void plan_stages(Function& function) {
   int64_t available = function.limits().shared_bytes;
   for (const SharedBuffer& buffer : function.shared_buffers)
     available -= round_up(buffer.bytes, buffer.alignment);
+  if (!function.tensor_buffers.empty()) available -= kBarrierBytes;  // For its address.
   available = std::max<int64_t>(available, 0);
 
   const std::vector<RingFacts> facts = ring_facts(function, Origins(function));

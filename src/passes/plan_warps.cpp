@@ -141,7 +141,21 @@ const Operation* largest_tile(const Function& function, const Region& region) {
   return largest;
 }
 
+/// The loader and the issuer have a warpgroup each, and the compute warps the rest of the registers.
+void plan_for_issuer(Function& function) {
+  constexpr int kThreeWarpgroups = 504;
+  constexpr int kFourWarpgroups = 512;
+  const bool has_copies =
+      std::ranges::any_of(ring_facts(function, Origins(function)), &RingFacts::has_thread_copies);
+  const int warpgroups = function.compute.count / kWarpsPerWarpgroup;
+  function.loader_registers = has_copies ? 88 : 40;
+  const int left =
+      (warpgroups == 1 ? kThreeWarpgroups : kFourWarpgroups) - function.loader_registers - kIssuerRegisters;
+  function.compute.registers = std::min(left / warpgroups / 8 * 8, 256);
+}
+
 void choose_warps(Function& function) {
+  if (function.accumulator_lanes) return plan_for_issuer(function);
   walk(function.body, [&](const Operation& pin) {
     if (pin.op == Op::pin_layout && function.compute.count == 0)
       function.compute.count = pin.as<Pin>().layout->thread_count() / kWarpSize;
@@ -166,6 +180,7 @@ void plan_warps(Function& function) {
   constexpr int kOtherRegisters = 24;  // The fewest that a loop of products needs beside its accumulators.
   if (!contains(function.body, Op::role)) choose_warps(function);
   int block_warps = contains(function.body, Op::acquire) ? kWarpsPerWarpgroup : 0;
+  if (function.accumulator_lanes) block_warps += kWarpsPerWarpgroup;
   for_each_role(function, [&](Region& /*region*/, const Warps& warps) { block_warps += warps.count; });
   function.launch.threads = block_warps * kWarpSize;
   if (function.launch.threads > function.limits().threads) {
@@ -180,7 +195,7 @@ void plan_warps(Function& function) {
   for_each_role(function, [&](Region& region, const Warps& warps) {
     const int threads = warps.count * kWarpSize;
     Demand demand;
-    measure(function, region, {}, demand);
+    if (!function.accumulator_lanes) measure(function, region, {}, demand);
     check_accumulators(function, demand, threads,
                        (warps.registers != 0 ? warps.registers : equal_share) - kOtherRegisters);
     const Operation* largest = largest_tile(function, region);

@@ -1,3 +1,4 @@
+#include "ir/operand_rules.h"
 #include "passes/passes.h"
 #include "passes/wgmma_rules.h"
 #include "support/diagnostics.h"
@@ -7,7 +8,9 @@ namespace smalt::passes {
 using namespace ir;
 
 void select_mma(Function& function) {
-  if (!any_within(function.body, [](const Operation& operation) { return is_product(operation.op); })) return;
+  if (function.accumulator_lanes ||
+      !any_within(function.body, [](const Operation& operation) { return is_product(operation.op); }))
+    return;
   const Origins origins(function);
   const auto left_obstacle = [&](const Operation& product) {
     return function[product.operands[1]].view

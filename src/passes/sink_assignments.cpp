@@ -12,10 +12,10 @@ using namespace ir;
 
 class Sinking {
  public:
-  explicit Sinking(Function& function) : positions_(function.values.size()) {
+  explicit Sinking(Function& function)
+      : accumulators_(accumulators_of(function)), positions_(function.values.size()) {
     int position = 0;
     walk(function.body, [&](const Operation& operation) {
-      if (is_product(operation.op)) accumulators_.insert(operation.operands[0]);
       if (operation.result != kNoValue) positions_[operation.result] = ++position;
     });
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "passes/analysis.h"
 #include "passes/passes.h"
@@ -16,9 +17,9 @@ void keep_role(Region& region, Role role) {
   for (Operation& operation : region) keep_role(operation.body, role);
 }
 
-Region copy_for_loader(Function& function) {
-  const auto needed = needed_by(function, [](const Operation& operation) {
-    return info(operation.op).kind == OpKind::effect && operation.role == Role::loader;
+Region copy_for(Function& function, Role role) {
+  const auto needed = needed_by(function, [role](const Operation& operation) {
+    return info(operation.op).kind == OpKind::effect && operation.role == role;
   });
   std::unordered_map<ValueId, ValueId> renamed;
   const std::function<Region(const Region&)> copy = [&](const Region& region) {
@@ -43,7 +44,8 @@ void append_all(Builder& builder, Region region) {
 }
 
 void add_loader(Function& function) {
-  Region loader = copy_for_loader(function);
+  Region loader = copy_for(function, Role::loader);
+  Region issuer = copy_for(function, Role::issuer);
   Region compute = std::exchange(function.body, {});
   keep_role(compute, Role::compute);
   if (function.loader_registers != 0)
@@ -66,6 +68,14 @@ void add_loader(Function& function) {
                     builder.effect(Op::cp_async_commit);
                     builder.effect(Op::cp_async_wait, {}, 0);
                   });
+  if (!issuer.empty()) {
+    const Warps warps{function.compute.count + kWarpsPerWarpgroup, kWarpsPerWarpgroup, kIssuerRegisters};
+    builder.control({Op::role, {}, kNoValue, warps, Role::compute, builder.where()}, [&] {
+      builder.when(
+          function.is_collective ? equal(builder.index(Op::cluster_rank), 0) : builder.integer(1, boolean),
+          [&] { builder.one_thread(false, [&] { append_all(builder, std::move(issuer)); }); });
+    });
+  }
   builder.control({Op::role, {}, kNoValue, function.compute, Role::compute, builder.where()},
                   [&] { append_all(builder, std::move(compute)); });
 }
@@ -73,7 +83,8 @@ void add_loader(Function& function) {
 /// The author's own barrier also hands ordinary stores over to TMA and wgmma.
 void fence_authors_barriers(Function& function) {
   const bool has_async_reads = any_within(function.body, [](const Operation& operation) {
-    return operation.op == Op::wgmma || operation.op == Op::tma_store || operation.op == Op::tma_load;
+    return operation.op == Op::wgmma || operation.op == Op::tma_store || operation.op == Op::tma_load ||
+           operation.op == Op::tcgen05_mma || operation.op == Op::tcgen05_copy;
   });
   if (!function.has_authors_stores || !has_async_reads) return;
   rewrite(function, function.body, Op::sync_role, [](Builder& builder, Operation& sync) {
@@ -82,31 +93,66 @@ void fence_authors_barriers(Function& function) {
   });
 }
 
-}  // namespace
+/// A power of two of them, from 32.
+int64_t allocated_columns(const Function& function) {
+  return static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(function.tensor_columns(), 32)));
+}
 
-void split_roles(Function& function) {
-  fence_authors_barriers(function);
-  if (function.loader != Loader::none) add_loader(function);
+void in_first_warp(Builder& builder, const std::function<void()>& fill) {
+  builder.when(equal(builder.index(Op::warp_index), 0), fill);
+}
+
+void start_block(Builder& builder) {
+  Function& function = builder.function();
   const bool has_cluster = function.launch.cluster_blocks > 1;
-  const SourceLocation where = function.setup.empty() ? function.where : function.setup.front().where;
-  // A block must outlive the others' last access to its shared memory.
-  for_each_role(function, [&](Region& region, const Warps& /*warps*/) {
-    if (has_cluster) Builder(function, region, where).effect(Op::sync_cluster, {}, 1);
-  });
-  if (function.setup.empty() && !has_cluster) return;
-
-  Region body = std::exchange(function.body, {});
-  Builder builder(function, function.body, where);
   const bool has_barriers = !function.setup.empty();
   builder.when(equal(builder.index(Op::thread_index), 0), [&] {
     append_all(builder, std::exchange(function.setup, {}));
     if (has_cluster && has_barriers) builder.effect(Op::fence_barrier_init);
   });
-  if (has_cluster) {
-    builder.effect(Op::sync_cluster, {}, 0);
-  } else {
+  if (has_cluster) builder.effect(Op::sync_cluster, {}, 0);
+  if (function.tensor_buffers.empty()) return has_cluster ? void() : builder.effect(Op::sync_block);
+
+  // A pair allocates together, so both blocks must have started.
+  const ValueId slot = builder.index(
+      Op::shared_address, function.add_shared_buffer({"tensor memory's address", builder.where(), 4, 4}));
+  in_first_warp(builder, [&] { builder.effect(Op::tensor_allocate, {slot}, allocated_columns(function)); });
+  builder.effect(Op::tcgen05_fence_before);
+  function.is_collective ? builder.effect(Op::sync_cluster, {}, 1) : builder.effect(Op::sync_block);
+  builder.effect(Op::tcgen05_fence_after);
+  builder.effect(Op::tensor_locate, {slot});
+}
+
+/// A block must outlive the others' last access to its shared memory, and tensor memory its own last use.
+void end_role(Builder& builder, const Warps& warps) {
+  const Function& function = builder.function();
+  const bool has_tensor_memory = !function.tensor_buffers.empty();
+  if (function.launch.cluster_blocks > 1) {
+    builder.effect(Op::sync_cluster, {}, 1);
+  } else if (has_tensor_memory) {
     builder.effect(Op::sync_block);
   }
+  if (!has_tensor_memory || warps.first != 0) return;
+  builder.effect(Op::tcgen05_fence_after);
+  in_first_warp(builder, [&] { builder.effect(Op::tensor_free, {}, allocated_columns(function)); });
+}
+
+}  // namespace
+
+void split_roles(Function& function) {
+  fence_authors_barriers(function);
+  if (function.loader != Loader::none) add_loader(function);
+  const SourceLocation where = function.setup.empty() ? function.where : function.setup.front().where;
+  for_each_role(function, [&](Region& region, const Warps& warps) {
+    Builder builder(function, region, where);
+    end_role(builder, warps);
+  });
+  if (function.setup.empty() && function.launch.cluster_blocks == 1 && function.tensor_buffers.empty())
+    return;
+
+  Region body = std::exchange(function.body, {});
+  Builder builder(function, function.body, where);
+  start_block(builder);
   append_all(builder, std::move(body));
 }
 

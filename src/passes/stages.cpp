@@ -55,11 +55,16 @@ std::vector<RingFacts> ring_facts(const Function& function, const Origins& origi
       ring.has_multicast |= operation.as<Fetch>().multicast_views != 0;
       for (ValueId view : operation.operands)
         (is_fetched_by_tma(function, origins.view(view)) ? ring.has_tma : ring.has_thread_copies) = true;
-    } else if (operation.op == Op::load || operation.op == Op::load_at || operation.op == Op::mma_sync) {
-      for (ValueId operand : operation.operands) {
-        if (const auto stage = stages.find(operand); stage != stages.end())
-          rings[origins.of(stage->second)->as<Fetch>().ring].has_ordinary_reads = true;
-      }
+      return;
+    }
+    const Op op = operation.op;
+    const bool is_issued = op == Op::tensor_product || (op == Op::mma && function.accumulator_lanes);
+    if (!is_issued && op != Op::load && op != Op::load_at && op != Op::mma_sync) return;
+    for (ValueId operand : operation.operands) {
+      const auto stage = stages.find(operand);
+      if (stage == stages.end()) continue;
+      RingFacts& ring = rings[origins.of(stage->second)->as<Fetch>().ring];
+      (is_issued ? ring.has_issued_reads : ring.has_ordinary_reads) = true;
     }
   });
   return rings;

@@ -21,6 +21,7 @@ struct RingFacts {
   bool has_tma = false;
   bool has_thread_copies = false;
   bool has_ordinary_reads = false;
+  bool has_issued_reads = false;  ///< By tcgen05.
   bool has_multicast = false;
 };
 

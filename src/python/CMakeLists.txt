@@ -12,7 +12,7 @@ foreach(module IN LISTS modules ITEMS py.typed)
 endforeach()
 
 nanobind_add_module(smalt_python NB_SUPPRESS_WARNINGS NOMINSIZE
-  arrays.cpp basics.cpp control.cpp hardware.cpp indexing.cpp kernels.cpp layouts.cpp ops.cpp refs.cpp tensors.cpp
+  arrays.cpp basics.cpp blackwell.cpp control.cpp hardware.cpp indexing.cpp kernels.cpp layouts.cpp ops.cpp refs.cpp tensors.cpp
   values.cpp xla.cpp)
 smalt_expose_headers(smalt_python python)
 target_link_libraries(smalt_python PRIVATE smalt_shared)

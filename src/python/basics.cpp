@@ -111,7 +111,7 @@ void bind_basics(nb::module_& module) {
       "frame"_a, "name"_a, "value"_a.none());
 
   nb::enum_<DType> dtypes(module, "DType", "An element type.");
-  for (int number = 0; number <= static_cast<int>(DType::e2m1x2); ++number)
+  for (int number = 0; number <= static_cast<int>(e2m1); ++number)
     dtypes.value(name_of(static_cast<DType>(number)).data(), static_cast<DType>(number));
   dtypes.export_values()
       .def_prop_ro("bits", &bit_size)
@@ -163,6 +163,7 @@ NB_MODULE(_native, module) {
   bind_refs(module);
   bind_control(module);
   bind_hardware(module);
+  bind_blackwell(module);
   bind_kernels(module);
   bind_ops(module);
   bind_xla(module);

@@ -28,6 +28,7 @@ void bind_values(nb::module_& module);
 void bind_refs(nb::module_& module);
 void bind_control(nb::module_& module);
 void bind_hardware(nb::module_& module);
+void bind_blackwell(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_xla(nb::module_& module);

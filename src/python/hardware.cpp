@@ -97,12 +97,16 @@ void bind_copies(nb::module_& module) {
       .def(
           "tma_load",
           [](const Ref& destination, const Ref& source, const Barrier& barrier, bool multicast,
-             const std::optional<PythonValue>& tensor_map) {
+             bool is_leader_tracked, const std::optional<PythonValue>& tensor_map) {
             tma_load(destination, source, barrier,
-                     {.multicast = multicast, .tensor_map = value_in(tensor_map)}, here());
+                     {.multicast = multicast,
+                      .is_leader_tracked = is_leader_tracked,
+                      .tensor_map = value_in(tensor_map)},
+                     here());
           },
           "destination"_a, "source"_a, "barrier"_a, nb::kw_only(), "multicast"_a = false,
-          "tensor_map"_a = nb::none(), "Completes the destination's size in bytes on the barrier.")
+          "is_leader_tracked"_a = false, "tensor_map"_a = nb::none(),
+          "Completes the destination's size in bytes on the barrier.")
       .def(
           "tma_store",
           [](const Ref& destination, const Ref& source, std::optional<Atomic> reduction,
@@ -112,6 +116,8 @@ void bind_copies(nb::module_& module) {
           },
           "destination"_a, "source"_a, nb::kw_only(), "reduction"_a = nb::none(), "tensor_map"_a = nb::none(),
           "Starts a copy from shared memory.")
+      .def("can_tma_load", exposed(&can_tma_load), "destination"_a, "source"_a,
+           "Whether `tma_load` can do this copy.")
       .def("tma_prefetch", exposed(&tma_prefetch), "source"_a, "Brings a tile into the L2 cache.")
       .def("tma_commit", exposed(&tma_commit), "Ends a group of stores.")
       .def("tma_wait_read", exposed(&tma_wait_read), "pending"_a,

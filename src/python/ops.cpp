@@ -1,6 +1,7 @@
 // The library, as functions of inputs and then outputs. smalt/ops.py makes operators of them.
 
 #include "python/arrays.h"
+#include "python/exposed.h"
 
 namespace smalt::python {
 namespace {
@@ -10,6 +11,9 @@ constexpr size_t kMostArrays = 16;
 ops::Activation activation_of(const std::optional<std::string>& name) {
   return name ? ops::parse_activation(*name) : ops::Activation::none;
 }
+
+/// Only PyTorch has a type for pairs of 4-bit floats, so bytes stand for them.
+Tensor as_operand(const Tensor& tensor) { return tensor.dtype() == u8 ? tensor.as(e2m1x2, {}) : tensor; }
 
 template <typename Run>
 void write_to(nb::handle out, Run run) {
@@ -41,6 +45,57 @@ void bind_ops(nb::module_& module) {
         write_to(out, [&] { ops::matmul(left, right, options, {}); });
       },
       "a"_a, "b"_a, "bias"_a.none(), "out"_a, "activation"_a.none(), "out_dtype"_a.none());
+
+  define(
+      "_scaled_matmul",
+      [](Any a, Any b, Any a_scales, Any b_scales, Any out, std::optional<DType> out_dtype, Any target,
+         Any stream) {
+        Arrays arrays(target, stream, kMostArrays);
+        const Tensor &left = arrays.add(a), &right = arrays.add(b), &of_left = arrays.add(a_scales),
+                     &of_right = arrays.add(b_scales);
+        const ops::ProductOptions options{out_dtype, arrays.add(out), arrays.stream()};
+        write_to(out, [&] {
+          ops::scaled_matmul(as_operand(left), as_operand(right), of_left, of_right, options, {});
+        });
+      },
+      "a"_a, "b"_a, "a_scales"_a, "b_scales"_a, "out"_a, "out_dtype"_a.none());
+
+  define(
+      "_arrange_scales",
+      [](Any scales, Any out, int group_rows, Any target, Any stream) {
+        Arrays arrays(target, stream, kMostArrays);
+        const Tensor& plain = arrays.add(scales);
+        const ops::ArrangeOptions options{group_rows, arrays.add(out), arrays.stream()};
+        write_to(out, [&] { ops::arrange_scales(plain, options, {}); });
+      },
+      "scales"_a, "out"_a, "group_rows"_a);
+  module.def("_arranged_shape", exposed(&ops::arranged_shape));
+
+  define(
+      "_sparse_matmul",
+      [](Any values, Any metadata, Any b, Any out, std::optional<DType> out_dtype, bool is_tf32, Any target,
+         Any stream) {
+        Arrays arrays(target, stream, kMostArrays);
+        const auto operand = [&](Any array) {
+          return is_tf32 ? arrays.add(array).as(tf32, {}) : arrays.add(array);
+        };
+        const ops::SparseMatrix left{operand(values), arrays.add(metadata)};
+        const Tensor right = operand(b);
+        const ops::ProductOptions options{out_dtype, arrays.add(out), arrays.stream()};
+        write_to(out, [&] { ops::sparse_matmul(left, right, options, {}); });
+      },
+      "values"_a, "metadata"_a, "b"_a, "out"_a, "out_dtype"_a.none(), "tf32"_a);
+
+  define(
+      "_compress_sparse",
+      [](Any dense, Any values, Any metadata, Any target, Any stream) {
+        Arrays arrays(target, stream, kMostArrays);
+        const Tensor &given = arrays.add(dense), &kept = arrays.add(values), &places = arrays.add(metadata);
+        write_to(values, [&] { ops::compress_sparse(given, ops::SparseMatrix{kept, places}, {}); });
+      },
+      "dense"_a, "values"_a, "metadata"_a);
+  module.def("_compressed_shapes",
+             [](ShapeLike dense, DType dtype) { return ops::compressed_shapes(shape_of(dense), dtype); });
 
   define(
       "_attention",

@@ -102,19 +102,37 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device, Sour
 
 Tensor Tensor::from(std::span<const float> values, const Shape& shape, DType dtype, const Device& device,
                     SourceLocation where) {
-  check_geometry(shape, {}, dtype, where);
-  if (std::ssize(values) != element_count(shape)) {
+  Tensor tensor = empty(shape, dtype, device, where);
+  tensor.assign(values, where);
+  return tensor;
+}
+
+void Tensor::assign(std::span<const float> values, SourceLocation where) const {
+  if (std::ssize(values) != element_count(shape_)) {
     fail(ErrorCode::shape_mismatch, where,
          fmt::format("{} values were given for a tensor of {}, which holds {}", values.size(),
-                     shape_text(shape), element_count(shape)));
+                     shape_text(shape_), element_count(shape_)));
   }
-  const size_t size = byte_size(dtype);
+  const Shape packed = row_major_strides(shape_);
+  for (int axis = 0; axis < rank() && !values.empty(); ++axis) {
+    if (is_read_only_ || (shape_[axis] > 1 && strides_[axis] != packed[axis]))
+      fail(ErrorCode::invalid_argument, where,
+           fmt::format("{} is read-only or not row-major", to_string(*this)), "fill a new tensor");
+  }
+  const size_t size = byte_size(dtype_);
   std::vector<std::byte> bytes(values.size() * size);
   for (size_t index = 0; index < values.size(); ++index)
-    encode(values[index], dtype, &bytes[index * size], where);
-  Tensor tensor = empty(shape, dtype, device, where);
-  device.backend().upload(static_cast<std::byte*>(tensor.data_), bytes);
-  return tensor;
+    encode(values[index], dtype_, &bytes[index * size], where);
+  device_.backend().upload(static_cast<std::byte*>(data_), bytes);
+}
+
+Tensor Tensor::as(DType dtype, SourceLocation where) const {
+  if (!is_storable(dtype) || bit_size(dtype) != bit_size(dtype_))
+    fail(ErrorCode::dtype_mismatch, where,
+         fmt::format("{} cannot be read as {}, which has another width", to_string(*this), dtype));
+  Tensor view = *this;
+  view.dtype_ = dtype;
+  return view;
 }
 
 Tensor Tensor::transposed(SourceLocation where) const {

@@ -216,6 +216,27 @@ const Kernel kernel([](Ref a, Ref b, Ref c) {
 });
 kernel.compile(Signature(3, ArgumentType::row_major(bf16)), Target::sm_90a);
 )example"},
+    {ErrorCode::tensor_memory_exceeded, "The kernel needs more tensor memory than a block has.",
+     "There are 512 columns of 32-bit cells, and a batch lies side by side in them. The message lists what "
+     "uses how much.",
+     "Too many accumulators; narrow operands that are not packed.",
+     "Overlay buffers that are in use at different times with `tensor_memory_union`.",
+     R"example(
+const Kernel kernel([](Ref out) {
+  const TensorMemory sums = tensor_memory({3, 128, 256}, f32);
+  store(sums[0], 1);
+  store(out.tile({0, 0}, {128, 64}), load(sums[0].columns(0, 64)));
+});
+kernel.compile({ArgumentType::row_major(f32)}, Target::sm_100a);
+)example",
+     R"example(
+const Kernel kernel([](Ref out) {
+  const TensorMemory sums = tensor_memory({2, 128, 256}, f32);
+  store(sums[0], 1);
+  store(out.tile({0, 0}, {128, 64}), load(sums[0].columns(0, 64)));
+});
+kernel.compile({ArgumentType::row_major(f32)}, Target::sm_100a);
+)example"},
     {ErrorCode::registers_exceeded, "The kernel needs more registers than a block has.",
      "Accumulators that are in use together must fit the registers of the compute warps, and the budgets of "
      "roles must fit the block's 65,536.",

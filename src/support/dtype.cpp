@@ -15,7 +15,7 @@ struct DTypeInfo {
 };
 
 // In the order of the enumerators.
-constexpr std::array<DTypeInfo, 20> kDTypes{{
+constexpr std::array<DTypeInfo, 21> kDTypes{{
     {"boolean", 8, unsigned_integer},
     {"i4", 4, signed_integer},
     {"u4", 4, unsigned_integer},
@@ -36,6 +36,7 @@ constexpr std::array<DTypeInfo, 20> kDTypes{{
     {"e5m2", 8, floating},
     {"ue8m0", 8, floating},
     {"e2m1x2", 8, floating},
+    {"e2m1", 4, floating},
 }};
 
 const DTypeInfo& info(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)); }
@@ -47,7 +48,7 @@ int bit_size(DType dtype) { return info(dtype).bits; }
 int byte_size(DType dtype) { return (info(dtype).bits + 7) / 8; }
 bool is_float(DType dtype) { return info(dtype).family == floating; }
 bool is_unsigned(DType dtype) { return info(dtype).family == unsigned_integer; }
-bool is_storable(DType dtype) { return dtype >= i8 && dtype <= e5m2; }
+bool is_storable(DType dtype) { return dtype >= i8 && dtype <= e2m1x2; }
 
 std::optional<DType> parse_dtype(std::string_view name) {
   for (size_t index = 0; index < kDTypes.size(); ++index) {

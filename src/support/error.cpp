@@ -11,19 +11,15 @@ namespace {
 
 // Both in the order of the enumerators.
 constexpr std::array kCodeNames{
-    "shape-mismatch",         "dtype-mismatch",
-    "invalid-tile",           "invalid-layout",
-    "invalid-view",           "not-divisible",
-    "unmasked-padding",       "invalid-argument",
-    "misaligned-tensor",      "overlapping-tensors",
-    "shared-memory-exceeded", "registers-exceeded",
-    "layout-conflict",        "escaped-value",
-    "host-control-flow",      "misplaced-operation",
-    "limit-exceeded",         "unsupported-target",
-    "invalid-launch",         "invalid-ptx",
-    "unsupported-ptx",        "device-failure",
-    "file-failure",           "assembler-failure",
-    "kernel-fault",           "internal",
+    "shape-mismatch",      "dtype-mismatch",         "invalid-tile",
+    "invalid-layout",      "invalid-view",           "not-divisible",
+    "unmasked-padding",    "invalid-argument",       "misaligned-tensor",
+    "overlapping-tensors", "shared-memory-exceeded", "tensor-memory-exceeded",
+    "registers-exceeded",  "layout-conflict",        "escaped-value",
+    "host-control-flow",   "misplaced-operation",    "limit-exceeded",
+    "unsupported-target",  "invalid-launch",         "invalid-ptx",
+    "unsupported-ptx",     "device-failure",         "file-failure",
+    "assembler-failure",   "kernel-fault",           "internal",
 };
 constexpr std::array kFaultNames{"race",          "deadlock", "out_of_bounds", "misaligned",
                                  "uninitialized", "illegal",  "unordered"};

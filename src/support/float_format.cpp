@@ -10,7 +10,7 @@ namespace {
 constexpr int kDoubleFraction = 52;
 constexpr int kDoubleBias = 1023;
 
-/// A float of 8 or 16 bits. Magnitudes are bit patterns.
+/// A float of 4 to 16 bits. Magnitudes are bit patterns.
 struct Format {
   int sign_bit;
   int fraction_bits;
@@ -25,6 +25,7 @@ Format format_of(DType dtype) {
     case DType::f16: return {15, 10, 15, 0x7bff, 0x7c00, true};
     case DType::bf16: return {15, 7, 127, 0x7f7f, 0x7f80, true};
     case DType::e5m2: return {7, 2, 15, 0x7b, 0x7b, true};
+    case DType::e2m1: return {3, 1, 1, 7, 7, false};
     default: return {7, 3, 7, 0x7e, 0x7e, false};
   }
 }
@@ -64,12 +65,17 @@ double decode_narrow(uint64_t bits, const Format& format) {
 uint64_t encode_float(double value, DType dtype) {
   if (dtype == f64) return std::bit_cast<uint64_t>(value);
   if (dtype == f32 || dtype == tf32) return std::bit_cast<uint32_t>(static_cast<float>(value));
+  if (dtype == e2m1x2) return static_cast<uint8_t>(std::clamp(value, 0.0, 255.0));
+  if (dtype == ue8m0)
+    return std::isnan(value) ? 255 : std::clamp(std::ilogb(std::abs(value)), -127, 127) + 127;
   return encode_narrow(value, format_of(dtype));
 }
 
 double decode_float(uint64_t bits, DType dtype) {
   if (dtype == f64) return std::bit_cast<double>(bits);
   if (dtype == f32 || dtype == tf32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (dtype == e2m1x2) return static_cast<double>(bits);
+  if (dtype == ue8m0) return bits == 255 ? NAN : std::ldexp(1.0, static_cast<int>(bits) - 127);
   return decode_narrow(bits, format_of(dtype));
 }
 

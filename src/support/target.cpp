@@ -1,6 +1,7 @@
 #include <smalt/target.h>
 
 #include <array>
+#include <vector>
 
 #include "support/diagnostics.h"
 #include "support/target_limits.h"
@@ -36,12 +37,12 @@ std::optional<Target> target_for(int capability) {
 }
 
 std::string targets_with(bool (TargetLimits::*has_feature)() const) {
-  std::string names;
+  std::vector<std::string_view> names;
   for (const TargetInfo& target : kTargets) {
-    if ((target.limits.*has_feature)())
-      names += fmt::format("{}{}", names.empty() ? "" : " and ", target.name);
+    if ((target.limits.*has_feature)()) names.push_back(target.name);
   }
-  return names;
+  return fmt::format("{}{}{}", fmt::join(names.begin(), names.end() - 1, ", "),
+                     names.size() > 1 ? " and " : "", names.back());
 }
 
 Target parse_target(std::string_view name) {

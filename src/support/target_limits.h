@@ -28,6 +28,7 @@ struct TargetLimits {
   bool has_multicast() const { return capability == 90 || capability == 100; }
   /// With it come tensor memory, and TMA's gather and scatter.
   bool has_tcgen05() const { return capability == 100; }
+  bool has_fp4() const { return capability >= 100; }
   bool has_work_stealing() const { return capability >= 100; }
 };
 

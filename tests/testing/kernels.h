@@ -22,8 +22,8 @@ inline Device small_card(int sm_count = 2, Target target = Target::sm_90a) {
   return Device::emulator({.sm_count = sm_count, .target = target});
 }
 
-inline constexpr std::array kTargets{Target::sm_80, Target::sm_86, Target::sm_89, Target::sm_90a,
-                                     Target::sm_120a};
+inline constexpr std::array kTargets{Target::sm_80,  Target::sm_86,   Target::sm_89,
+                                     Target::sm_90a, Target::sm_100a, Target::sm_120a};
 
 inline size_t count_of(const Shape& shape) {
   size_t count = 1;
