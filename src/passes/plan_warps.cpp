@@ -170,7 +170,10 @@ void choose_warps(Function& function) {
   const uint64_t warps = largest == nullptr ? 1
                                             : ceil_div(element_count(function[largest->result].type.shape),
                                                        kElementsPerThread * kWarpSize);
-  function.compute.count = std::clamp<int>(std::bit_ceil(warps), kWarpsPerWarpgroup, 4 * kWarpsPerWarpgroup);
+  const int most_warpgroups =
+      function.tensor_buffers.empty() ? 4 : 2;  // No layout of tensor memory has more.
+  function.compute.count =
+      std::clamp<int>(std::bit_ceil(warps), kWarpsPerWarpgroup, most_warpgroups * kWarpsPerWarpgroup);
 }
 
 }  // namespace

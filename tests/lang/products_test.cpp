@@ -36,7 +36,7 @@ TEST(Products, OneSourceTakesEveryTypeAndOrderOnEveryTarget) {
         SCOPED_TRACE(text_of(types) + " form " + std::to_string(form) + " on " +
                      std::string(name_of(target)));
         const bool is_left_in_registers = form == 4;
-        const Device device = small_card(1, target);
+        const Device device = small_card(2, target);
         const Tensor a = matrix(80, 96, types.a, (form & 1) != 0, 1, device);
         const Tensor b = matrix(96, 48, types.b, (form & 2) == 0, 2, device);
         const Tensor c = filled({80, 48}, f32, NAN, device);
