@@ -20,7 +20,8 @@ std::optional<std::string> without_ordering(const std::string& line) {
     const size_t result = line.find(" %") + 1;
     return "setp.eq.s32 " + line.substr(result, line.find(',') - result) + ", 0, 0;";
   }
-  for (std::string_view word : {" bar.", "barrier.", "fence", "wait_group", "commit_group"}) {
+  for (std::string_view word :
+       {" bar.", "barrier.", "fence", "wait_group", "commit_group", "tcgen05.wait", "tcgen05.commit"}) {
     if (mentions(line, word) && !mentions(line, "mbarrier.init")) return "";
   }
   return std::nullopt;
@@ -29,11 +30,11 @@ std::optional<std::string> without_ordering(const std::string& line) {
 /// The library's matmul on a problem that gives each block three tiles.
 class MutatedMatmul {
  public:
-  explicit MutatedMatmul(const ops::MatmulConfig& config)
+  explicit MutatedMatmul(const ops::MatmulConfig& config, Target target = Target::sm_90a, int steps = 7)
       : config_(config),
-        device_(small_card(config.cluster_blocks)),
-        a_(small_integers({config.tile_m * config.cluster_blocks, 7 * config.tile_k}, bf16, 1, device_)),
-        b_(small_integers({3 * config.tile_n, 7 * config.tile_k}, bf16, 2, device_).transposed()),
+        device_(small_card(config.cluster_blocks, target)),
+        a_(small_integers({config.tile_m * config.cluster_blocks, steps * config.tile_k}, bf16, 1, device_)),
+        b_(small_integers({3 * config.tile_n, steps * config.tile_k}, bf16, 2, device_).transposed()),
         c_(Tensor::empty({a_.shape()[0], b_.shape()[1]}, bf16, device_)) {
     std::istringstream text(fresh_kernel().compile({a_, b_, c_}).ptx());
     for (std::string line; std::getline(text, line);) lines.push_back(line);
@@ -55,6 +56,14 @@ class MutatedMatmul {
       EXPECT_THAT(fault.what(), HasSubstr("matmul.cpp:"));
       return true;
     }
+  }
+
+  bool faults_without_any(std::string_view text) const {
+    std::vector<size_t> removed;
+    for (size_t index = 0; index < lines.size(); ++index) {
+      if (mentions(lines[index], text)) removed.push_back(index);
+    }
+    return faults_without(removed);
   }
 
   /// The waits, barriers and fences whose removal goes unreported.
@@ -100,6 +109,52 @@ TEST(Mutation, InAClusterItNeedsOnlyOneRoleToWaitAtTheEnd) {
     EXPECT_THAT(matmul.lines[next], HasSubstr("ret;")) << "line " << index + 1;
   }
   EXPECT_TRUE(survivors.empty() || matmul.faults_without(survivors));
+}
+
+/// Removals that may go unreported one at a time, with the manual's rule.
+struct Spare {
+  std::string_view text;
+  int most;
+  /// Whether the kernel needs some other line with this text.
+  bool has_needed_twin = true;
+};
+
+constexpr auto kSpareOnBlackwell = std::to_array<Spare>({
+    // "Asynchronous Operations": allocating and freeing are synchronous, so they need no fence. Of the two
+    // fences before a product either will do, since its operands in shared memory follow the ordinary model.
+    {"tcgen05.fence::before", 1},
+    {"tcgen05.fence::after", 4},
+    // "Register dependencies, same thread": only a tile's last load needs a wait, which covers the earlier.
+    {"tcgen05.wait::ld", 3},
+    // `tcgen05.wait` is `.sync`, so the warp has met before one lane releases the accumulator.
+    {"bar.warp.sync", 1},
+    // A thread's commits are in order, so the wait for the last accumulator covers the loader's last waits.
+    {"mbarrier.try_wait", 1},
+    // "exit": a barrier does not wait for threads that have exited, and only one role frees tensor memory.
+    {"bar.sync", 2},
+    {"barrier.cluster.wait", 2},
+    // "Release and Acquire Patterns": the barrier after the allocation releases the mbarriers too.
+    {"fence.mbarrier_init", 1, false},
+});
+
+TEST(Mutation, TheBlackwellMatmulNeedsAllButWhatTheManualSpares) {
+  for (int blocks : {1, 2}) {
+    const MutatedMatmul matmul({.cluster_blocks = blocks}, Target::sm_100a);
+    std::vector<size_t> unexplained = matmul.survivors();
+    for (const Spare& spare : kSpareOnBlackwell) {
+      const size_t count =
+          std::erase_if(unexplained, [&](size_t index) { return mentions(matmul.lines[index], spare.text); });
+      EXPECT_LE(count, spare.most) << spare.text;
+      EXPECT_TRUE(count == 0 || !spare.has_needed_twin || matmul.faults_without_any(spare.text))
+          << spare.text;
+    }
+    // Only a product of no depth stores to tensor memory.
+    for (size_t index : unexplained)
+      EXPECT_THAT(matmul.lines[index], HasSubstr("tcgen05.wait::st")) << "line " << index + 1;
+    const MutatedMatmul shallow({.cluster_blocks = blocks}, Target::sm_100a, 0);
+    EXPECT_FALSE(shallow.faults_without({}));
+    EXPECT_TRUE(unexplained.empty() || shallow.faults_without_any("tcgen05.wait::st"));
+  }
 }
 
 constexpr std::string_view kSameValue = R"(
