@@ -55,7 +55,8 @@ TEST(Products, OneSourceTakesEveryTypeAndOrderOnEveryTarget) {
         if (form % 4 == 0 && (target == Target::sm_90a || form == 0)) expect_clean_assembly(compiled, target);
         EXPECT_EQ(occurrences(compiled.ptx(), "wgmma.mma_async") > 0,
                   target == Target::sm_90a && (byte_size(types.b) == 2 || (form & 2) == 0));
-        EXPECT_TRUE(form != 0 || target == Target::sm_90a || occurrences(compiled.ptx(), "ldmatrix") > 0);
+        if (form != 0 || target == Target::sm_90a) continue;
+        EXPECT_THAT(compiled.ptx(), HasSubstr(target == Target::sm_100a ? "tcgen05.mma" : "ldmatrix"));
       }
     }
   }
