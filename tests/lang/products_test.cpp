@@ -56,7 +56,8 @@ TEST(Products, OneSourceTakesEveryTypeAndOrderOnEveryTarget) {
         EXPECT_EQ(occurrences(compiled.ptx(), "wgmma.mma_async") > 0,
                   target == Target::sm_90a && (byte_size(types.b) == 2 || (form & 2) == 0));
         if (form != 0 || target == Target::sm_90a) continue;
-        EXPECT_THAT(compiled.ptx(), HasSubstr(target == Target::sm_100a ? "tcgen05.mma" : "ldmatrix"));
+        EXPECT_THAT(compiled.ptx(),
+                    HasSubstr(target == Target::sm_100a && types.sum != f16 ? "tcgen05.mma" : "ldmatrix"));
       }
     }
   }
