@@ -28,7 +28,7 @@ class Device {
   /// Uses the calling thread's current context if it is on this GPU, and the GPU's primary context otherwise.
   static Device cuda(int ordinal = 0);
   /// Compiles and checks each call, and runs nothing. Its tensors take no memory.
-  static Device dry(Target target);
+  static Device dry(Target target, int sm_count = EmulatorOptions().sm_count);
   /// Takes "auto", "emulator", "cuda" or "cuda:N". `options` apply if the result is the emulator.
   static Device named(std::string_view name, const EmulatorOptions& options = {});
 
@@ -37,6 +37,7 @@ class Device {
   /// The model, architecture and multiprocessor count, for people.
   const std::string& description() const;
   bool is_emulator() const;
+  bool is_dry() const;
   /// Empty for a GPU that Smalt does not compile for.
   std::optional<Target> target() const;
   int sm_count() const;

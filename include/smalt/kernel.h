@@ -45,6 +45,7 @@ class CompiledKernel {
   explicit CompiledKernel(std::shared_ptr<runtime::Specialization> compiled)
       : compiled_(std::move(compiled)) {}
 
+  const std::string& name() const;
   Target target() const;
   const std::string& ptx() const;
   /// Whether it may change that argument.
@@ -143,5 +144,9 @@ class Kernel {
 
   std::shared_ptr<State> state_;
 };
+
+/// Calls `work`, and returns what this thread launched meanwhile, such as the kernels behind a call of the
+/// library.
+std::vector<CompiledKernel> kernels_launched_by(const std::function<void()>& work);
 
 }  // namespace smalt

@@ -12,3 +12,5 @@
 #include <smalt/math.h>
 #include <smalt/ops.h>
 #include <smalt/shapes.h>
+#include <smalt/timeline.h>
+#include <smalt/tuner.h>

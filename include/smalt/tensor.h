@@ -18,6 +18,10 @@ class Tensor {
   /// Row-major, with unspecified contents.
   static Tensor empty(const Shape& shape, DType dtype, const Device& device = Device::best(),
                       SourceLocation where = SourceLocation::current());
+  /// The same for work in `stream` alone. Making and dropping it wait for nothing, and a graph may capture
+  /// both.
+  static Tensor scratch(const Shape& shape, DType dtype, const Device& device, Stream stream,
+                        SourceLocation where = SourceLocation::current());
   /// Row-major, holding `values` rounded to `dtype`. An `e2m1x2` is given, and read back, as its byte.
   static Tensor from(std::span<const float> values, const Shape& shape, DType dtype,
                      const Device& device = Device::best(), SourceLocation where = SourceLocation::current());
@@ -46,6 +50,8 @@ class Tensor {
 
   /// Fills a row-major tensor as `from` does.
   void assign(std::span<const float> values, SourceLocation where = SourceLocation::current()) const;
+  /// Fills a row-major tensor with its elements as they are stored.
+  void assign_bytes(std::span<const std::byte> bytes, SourceLocation where = SourceLocation::current()) const;
   /// The elements in row-major order, once all work on the device has finished.
   std::vector<float> to_vector() const;
 

@@ -17,5 +17,8 @@ from ._native import *  # noqa: F403
 from ._native import _version
 from ._operator import Operator as Operator
 from ._operator import operator as operator
+from ._tuning import timed_region as timed_region
+from ._tuning import timeline as timeline
+from ._tuning import tune as tune
 
 __version__ = _version()

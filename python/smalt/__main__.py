@@ -5,6 +5,8 @@ import sys
 
 
 def main() -> None:
+    if sys.argv[1:3] == ["bench", "suite"]:
+        os.execv(sys.executable, [sys.executable, "-m", "smalt.bench", *sys.argv[3:]])
     os.execv(os.path.join(os.path.dirname(__file__), "bin", "smalt"), ["smalt", *sys.argv[1:]])
 
 

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from . import _arrays, _native
-from ._errors import Error
 from ._native import Device, Tensor
 from ._operator import Operator, is_array
 
@@ -46,6 +45,12 @@ def _varying_axes(array: Any) -> frozenset[str]:
 def _made_varying(array: Any, axes: frozenset[str]) -> Any:
     missing = axes - _varying_axes(array)
     return jax.lax.pcast(array, tuple(missing), to="varying") if missing else array
+
+
+def _summed_over_mesh(gradient: Any, array: Any) -> Any:
+    """Each shard has its own part of the gradient of an array that they share."""
+    shared = _varying_axes(gradient) - _varying_axes(array)
+    return jax.lax.psum(gradient, tuple(shared)) if shared else gradient
 
 
 def call(operator: Operator, inputs: list[Any], constants: dict[str, Any], target: Any) -> list[jax.Array]:
@@ -89,9 +94,21 @@ def call(operator: Operator, inputs: list[Any], constants: dict[str, Any], targe
         made = custom_call(*(_made_varying(each, axes) for each in arrays), call=np.int64(_numbers[key]))
         return [_made_varying(each, axes) for each in made]
 
-    def backward(*_: object) -> None:
-        raise Error("invalid-argument", f"{operator.name} has no gradient", "wrap its inputs in jax.lax.stop_gradient")
+    def remember(*arrays: Any) -> tuple[list[Any], Any]:
+        made = forward(*arrays)
+        return made, (arrays, operator.kept_for_gradient(made))
+
+    def backward(remembered: Any, gradients: list[Any]) -> tuple[Any, ...]:
+        given = iter(remembered[0])
+        inputs = [next(given) if each is ... else each for each in others]
+        needed = [is_array(each) and jax.dtypes.issubdtype(each.dtype, np.floating) for each in inputs]
+        made = operator.backward(gradients, inputs, remembered[1], needed, **constants, target=target)
+        return tuple(
+            None if gradient is None else _summed_over_mesh(gradient, each).astype(each.dtype)
+            for gradient, each in zip(made, inputs, strict=True)
+            if is_array(each)
+        )
 
     function = jax.custom_vjp(forward)
-    function.defvjp(lambda *arrays: (forward(*arrays), None), backward)
+    function.defvjp(remember, backward)
     return list(function(*arrays))

@@ -1,7 +1,8 @@
+import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, overload
 
 from . import _carry, _native
@@ -13,6 +14,17 @@ from ._objects import package_of
 LAUNCH_KEYWORDS = frozenset({"target", "stream", "blocks"})
 
 Function = Callable[..., object]
+
+
+@contextlib.contextmanager
+def tracing(function: Function) -> Iterator[None]:
+    """Lets the loops and branches of `function` carry their variables."""
+    outer = vars(_carry.state).copy()
+    vars(_carry.state).update(home=package_of(function), open=[], by_alias={})
+    try:
+        yield
+    finally:
+        vars(_carry.state).update(outer)
 
 
 def _specialize(
@@ -34,12 +46,8 @@ def _specialize(
 
     def trace(traced: list[object]) -> None:
         given = iter(traced)
-        outer = vars(_carry.state).copy()
-        vars(_carry.state).update(home=package_of(function), open=[], by_alias={})
-        try:
+        with tracing(function):
             result = function(*(None if absent else next(given) for absent in is_absent), **constants)
-        finally:
-            vars(_carry.state).update(outer)
         if result is not None:
             raise Error(
                 "invalid-argument",

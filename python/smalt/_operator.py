@@ -36,6 +36,8 @@ class Operator:
         if len(self.positional) + len(self.keywords) != len(parameters):
             raise Error("invalid-argument", f"{self.name} takes *args or **kwargs", "name each of its parameters")
         self.torch_op: Any = None
+        self._gradient: Callable[..., Any] | None = None
+        self._gradient_keywords: set[str] = set()
         functools.update_wrapper(self, describe, updated=())
         operators.append(self)
         if "smalt._torch" in sys.modules:
@@ -63,6 +65,45 @@ class Operator:
         else:
             results = self._call_directly(inputs, constants, target)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def gradient(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A decorator that gives the operator a backward pass, for PyTorch's autograd and `jax.grad`.
+
+        `function` takes the result's gradient (a tuple for several) and the positional arguments, and returns a
+        gradient for each of those: an array, None, or a function that makes one if it is needed. It also gets
+        those of the keywords `result`, `target` and the operator's own that it names.
+        """
+        parameters = inspect.signature(function).parameters.values()
+        self._gradient = function
+        self._gradient_keywords = {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
+        return function
+
+    def kept_for_gradient(self, results: Sequence[Any]) -> Sequence[Any]:
+        return results if "result" in self._gradient_keywords else ()
+
+    def backward(
+        self, gradients: Sequence[Any], inputs: Sequence[Any], kept: Sequence[Any], needed: Sequence[bool], **given: Any
+    ) -> list[Any]:
+        """A gradient or None for each input. `given` is the constants, with `target`."""
+        if self._gradient is None:
+            raise Error(
+                "invalid-argument",
+                f"{self.name} has no gradient",
+                "detach its inputs, or wrap them in jax.lax.stop_gradient; your own operator can have a .gradient",
+            )
+        given["result"] = kept[0] if len(kept) == 1 else tuple(kept)
+        keywords = {name: value for name, value in given.items() if name in self._gradient_keywords}
+        made = self._gradient(gradients[0] if len(gradients) == 1 else tuple(gradients), *inputs, **keywords)
+        made = made if isinstance(made, tuple | list) else [made]
+        if len(made) != len(inputs):
+            raise Error(
+                "invalid-argument",
+                f"the gradient of {self.name} returned {len(made)} values for {len(inputs)} positional arguments",
+                "return None for each that has no gradient",
+            )
+        return [
+            (each() if callable(each) else each) if needs else None for each, needs in zip(made, needed, strict=True)
+        ]
 
     def results(self, inputs: Sequence[Any], constants: dict[str, Any]) -> list[Result]:
         for name, each in zip(self.positional, inputs, strict=True):

@@ -41,12 +41,6 @@ def _run(operator: Operator, inputs: list[Any], constants: dict[str, Any], targe
     return results
 
 
-def _no_gradient(operator: Operator) -> Error:
-    return Error(
-        "invalid-argument", f"{operator.name} has no gradient", "pass tensor.detach(), or call it under torch.no_grad()"
-    )
-
-
 def register(operator: Operator) -> None:
     name = re.sub(r"\W", "_", operator.name, flags=re.ASCII)
     while name in _names:
@@ -63,12 +57,22 @@ def register(operator: Operator) -> None:
         with torch.no_grad():
             return _run(operator, *split(arguments), arguments[-1])
 
-    def backward(*_: object) -> None:
-        raise _no_gradient(operator)
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: list[torch.Tensor]) -> None:
+        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+        ctx.save_for_backward(*tensors, *operator.kept_for_gradient(output))
+        ctx.others = [... if isinstance(each, torch.Tensor) else each for each in inputs]
+
+    def backward(ctx: Any, gradients: list[torch.Tensor]) -> tuple[torch.Tensor | None, ...]:
+        saved = iter(ctx.saved_tensors)
+        arguments = tuple(next(saved) if each is ... else each for each in ctx.others)
+        inputs, constants = split(arguments)
+        needed = ctx.needs_input_grad[: len(inputs)]
+        made = operator.backward(gradients, inputs, list(saved), needed, **constants, target=arguments[-1])
+        return *made, *[None] * (len(arguments) - len(made))
 
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"smalt::{name}", lambda *given: _allocate(operator, *split(given)), lib=_library)
-    torch.library.register_autograd(f"smalt::{name}", backward, lib=_library)
+    torch.library.register_autograd(f"smalt::{name}", backward, setup_context=remember, lib=_library)
     operator.torch_op = getattr(torch.ops.smalt, name).default
 
 
@@ -100,7 +104,7 @@ def call(operator: Operator, inputs: list[Any], constants: dict[str, Any], targe
     if forward_ad._current_level >= 0 and any(
         forward_ad.unpack_dual(each).tangent is not None for each in inputs if isinstance(each, torch.Tensor)
     ):
-        raise _no_gradient(operator)
+        raise Error("invalid-argument", f"{operator.name} has no forward-mode gradient", "use backward mode")
     if not is_watched(inputs):
         return _run(operator, inputs, constants, target)
     return list(operator.torch_op(*inputs, *constants.values(), getattr(target, "target", target)))

@@ -14,35 +14,18 @@ std::string AttentionProblem::description() const {
                      kv_heads != heads ? fmt::format(" kv-heads={}", kv_heads) : "", causal ? " causal" : "");
 }
 
-CompiledKernel AttentionProblem::compile(Target target) const {
-  Signature types(4, ArgumentType::row_major(setup.dtype, 4));
-  types.push_back(ArgumentType::scalar(f32));
-  return ops::attention_kernel(ops::choose_attention_config(queries, head_size, causal, target))
-      .compile(types, target);
-}
-
 AttentionCase::AttentionCase(const AttentionProblem& problem, const Device& device)
     : Case(Guarded::output({problem.batch, problem.heads, problem.queries, problem.head_size}, problem.setup,
                            device)),
       problem_(problem),
-      config_(ops::choose_attention_config(problem.queries, problem.head_size, problem.causal,
-                                           device.target().value_or(Target::sm_90a))),
       q_(Guarded::input(out().shape(), problem.setup, 0, device)),
       k_(Guarded::input({problem.batch, problem.kv_heads, problem.keys, problem.head_size}, problem.setup, 1,
                         device)),
       v_(Guarded::input(k_.inner.shape(), problem.setup, 2, device)) {}
 
 void AttentionCase::run() const {
-  ops::attention(q_.inner, k_.inner, v_.inner, {problem_.causal, problem_.scale, out()});
-}
-
-CompiledKernel AttentionCase::compile() const {
-  return ops::attention_kernel(config_).compile({q_.inner, k_.inner, v_.inner, out(), 1.0F});
-}
-
-std::string AttentionCase::tiles() const {
-  return fmt::format("{}x{}x{} cluster={}", config_.queries, config_.keys, config_.head_size,
-                     config_.cluster_blocks);
+  ops::attention(q_.inner, k_.inner, v_.inner,
+                 {.causal = problem_.causal, .scale = problem_.scale, .out = out()});
 }
 
 void AttentionCase::compare_each(const Compare& compare) const {

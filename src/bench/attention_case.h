@@ -31,8 +31,6 @@ struct AttentionProblem {
     return 2.0 * static_cast<double>(batch * head_size * (heads * queries + kv_heads * keys)) *
            byte_size(setup.dtype);
   }
-  /// For aligned tensors.
-  CompiledKernel compile(Target target) const;
 };
 
 /// The weights are rounded to the inputs' dtype before they multiply the values, so the bound is that
@@ -42,14 +40,12 @@ class AttentionCase : public Case {
   AttentionCase(const AttentionProblem& problem, const Device& device);
 
   void run() const override;
-  CompiledKernel compile() const override;
-  std::string tiles() const override;
 
  private:
   void compare_each(const Compare& compare) const override;
 
   AttentionProblem problem_;
-  ops::AttentionConfig config_;
+
   Guarded q_;
   Guarded k_;
   Guarded v_;

@@ -13,6 +13,10 @@ constexpr float kSentinel = -768;
 
 template <typename Draw>
 Guarded guarded(const Shape& shape, const Setup& setup, const Device& device, float guard, Draw draw) {
+  if (device.is_dry() && setup.margin % 8 == 0 && (setup.margin == 0 || shape.back() % 8 == 0)) {
+    const Tensor bare = Tensor::empty(shape, setup.dtype, device);
+    return {bare, bare};
+  }
   const int64_t columns = shape.back();
   const int64_t rows = shape.size() > 1 ? shape[shape.size() - 2] : 1;
   const int guard_rows = shape.size() > 1 ? kGuardRows : 0;

@@ -49,9 +49,10 @@ class Case {
 
   const Tensor& out() const { return out_.inner; }
   virtual void run() const = 0;
-  /// The kernel that `run` launches, and its tiles.
-  virtual CompiledKernel compile() const = 0;
-  virtual std::string tiles() const = 0;
+  /// Runs it, and returns the kernels that it launched.
+  std::vector<CompiledKernel> kernels() const {
+    return kernels_launched_by([this] { run(); });
+  }
 
   /// Compares with the reference: every element, or for a large problem a sample. With `other`, compares with
   /// that output instead, to twice the bound.

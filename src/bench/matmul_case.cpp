@@ -23,18 +23,10 @@ double activate(double x, Activation activation) {
   return x;
 }
 
-ArgumentType matrix_type(DType dtype, Order order) {
-  return order == Order::row_major ? ArgumentType::row_major(dtype) : ArgumentType::column_major(dtype);
-}
-
 /// `make` takes the shape as it is stored.
 template <typename Make>
 Guarded matrix(int64_t rows, int64_t columns, Order order, Make make) {
   return order == Order::row_major ? make(Shape{rows, columns}) : make(Shape{columns, rows}).transposed();
-}
-
-ops::MatmulConfig config_for(const MatmulProblem& problem, Target target, int sm_count) {
-  return problem.config.value_or(ops::choose_matmul_config(problem.m, problem.n, target, sm_count));
 }
 
 }  // namespace
@@ -42,18 +34,10 @@ ops::MatmulConfig config_for(const MatmulProblem& problem, Target target, int sm
 std::string MatmulProblem::description() const {
   constexpr std::array kActivations{"", " relu", " gelu", " silu"};
   const auto order = [](Order which) { return which == Order::row_major ? "row" : "column"; };
-  return fmt::format("matmul {}x{}x{} {} {}*{}->{}{}{}{}", m, n, k, name_of(setup.dtype), order(a_order),
-                     order(b_order), order(out_order),
-                     out_dtype ? fmt::format(" {}", name_of(*out_dtype)) : "", has_bias ? " +bias" : "",
-                     kActivations.at(static_cast<size_t>(activation)));
-}
-
-CompiledKernel MatmulProblem::compile(Target target) const {
-  Signature types{matrix_type(setup.dtype, a_order), matrix_type(setup.dtype, b_order),
-                  matrix_type(out_dtype.value_or(setup.dtype), out_order)};
-  if (has_bias) types.push_back(ArgumentType::row_major(setup.dtype, 1));
-  return ops::matmul_kernel(config_for(*this, target, EmulatorOptions().sm_count), has_bias, activation)
-      .compile(types, target);
+  return fmt::format(
+      "matmul {}x{}x{} {} {}*{}->{}{}{}{}{}", m, n, k, name_of(setup.dtype), order(a_order), order(b_order),
+      order(out_order), out_dtype ? fmt::format(" {}", name_of(*out_dtype)) : "", has_bias ? " +bias" : "",
+      kActivations.at(static_cast<size_t>(activation)), config ? " with tiles " + to_string(*config) : "");
 }
 
 MatmulCase::MatmulCase(const MatmulProblem& problem, const Device& device)
@@ -64,7 +48,6 @@ MatmulCase::MatmulCase(const MatmulProblem& problem, const Device& device)
                         device);
                   })),
       problem_(problem),
-      config_(config_for(problem, device.target().value_or(Target::sm_90a), device.sm_count())),
       a_(matrix(problem.m, problem.k, problem.a_order,
                 [&](const Shape& shape) { return Guarded::input(shape, problem.setup, 0, device); })),
       b_(matrix(problem.k, problem.n, problem.b_order,
@@ -77,17 +60,6 @@ void MatmulCase::run() const {
                .activation = problem_.activation,
                .out = out(),
                .config = problem_.config});
-}
-
-CompiledKernel MatmulCase::compile() const {
-  std::vector<Argument> arguments{a(), b(), out()};
-  if (problem_.has_bias) arguments.emplace_back(bias());
-  return ops::matmul_kernel(config_, problem_.has_bias, problem_.activation).compile(arguments);
-}
-
-std::string MatmulCase::tiles() const {
-  return fmt::format("{}x{}x{} stages={} cluster={}", config_.tile_m, config_.tile_n, config_.tile_k,
-                     config_.stages == 0 ? "auto" : std::to_string(config_.stages), config_.cluster_blocks);
 }
 
 void MatmulCase::compare_each(const Compare& compare) const {

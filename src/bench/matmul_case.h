@@ -29,8 +29,6 @@ struct MatmulProblem {
   std::string description() const;
   double operations() const { return 2.0 * static_cast<double>(m * n) * static_cast<double>(k); }
   double bytes() const { return static_cast<double>(m * k + k * n + m * n) * byte_size(setup.dtype); }
-  /// For aligned tensors.
-  CompiledKernel compile(Target target) const;
 };
 
 /// The bound is 2^-18 of the sum of the terms' magnitudes, for an f32 sum in any order.
@@ -43,14 +41,12 @@ class MatmulCase : public Case {
   const Tensor& bias() const { return bias_.inner; }
 
   void run() const override;
-  CompiledKernel compile() const override;
-  std::string tiles() const override;
 
  private:
   void compare_each(const Compare& compare) const override;
 
   MatmulProblem problem_;
-  ops::MatmulConfig config_;
+
   Guarded a_;
   Guarded b_;
   Guarded bias_;

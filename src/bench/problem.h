@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <variant>
 
@@ -31,8 +32,11 @@ class Problem {
   double bytes() const {
     return std::visit([](const auto& each) { return each.bytes(); }, kind_);
   }
+  /// The operation's own kernel, without any that repack its operands or add up its splits.
   CompiledKernel compile(Target target) const {
-    return std::visit([&](const auto& each) { return each.compile(target); }, kind_);
+    const std::vector<CompiledKernel> kernels = make_case(Device::dry(target))->kernels();
+    return *std::ranges::find_if(
+        kernels, [&](const CompiledKernel& each) { return description().starts_with(each.name()); });
   }
 
   std::unique_ptr<Case> make_case(const Device& device) const {

@@ -6,11 +6,12 @@ namespace smalt::bench {
 
 class RowCase;
 
-/// Of softmax or RMSNorm.
+enum class RowOperation : uint8_t { softmax, rms_norm, layer_norm };
+
 struct RowProblem {
   using Case = RowCase;
 
-  bool is_softmax = true;
+  RowOperation operation = RowOperation::softmax;
   int64_t rows = 0;
   int64_t length = 0;
   Setup setup;
@@ -18,18 +19,15 @@ struct RowProblem {
   std::string description() const;
   static double operations() { return 0; }
   double bytes() const { return 2.0 * static_cast<double>(rows * length) * byte_size(setup.dtype); }
-  /// For aligned tensors.
-  CompiledKernel compile(Target target) const;
 };
 
-/// The bound is 2^-19 of the result, for f32's sums and the card's approximate functions.
+/// The bound is 2^-19 of the result, and of any weight whose input loses its mean, for f32's sums and the
+/// card's approximate functions.
 class RowCase : public Case {
  public:
   RowCase(const RowProblem& problem, const Device& device);
 
   void run() const override;
-  CompiledKernel compile() const override;
-  std::string tiles() const override;
 
  private:
   void compare_each(const Compare& compare) const override;

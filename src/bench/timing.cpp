@@ -6,6 +6,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "runtime/observers.h"
+
 namespace smalt::bench {
 namespace {
 
@@ -63,14 +65,17 @@ Timing time_calls(Problem problem, const Device& device, const Cublas* cublas, i
     measure(ours, [](const Case& each) { each.run(); });
     if (cublas != nullptr) measure(theirs, run_cublas);
   }
-  return {cases[0]->tiles(), median(ours), theirs.empty() ? std::nullopt : std::optional(median(theirs))};
+  return {median(ours), theirs.empty() ? std::nullopt : std::optional(median(theirs))};
 }
 
 double time_compile(const Problem& problem, Target target, int repeats) {
+  const std::unique_ptr<Case> subject = problem.make_case(Device::dry(target));
+  subject->run();
+  const runtime::Setting afresh(runtime::observers().compiles_afresh, true);
   std::vector<double> seconds;
   for (int repeat = 0; repeat < repeats; ++repeat) {
     const auto start = std::chrono::steady_clock::now();
-    problem.compile(target);
+    subject->run();
     seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return median(seconds);

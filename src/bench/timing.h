@@ -8,7 +8,6 @@
 namespace smalt::bench {
 
 struct Timing {
-  std::string tiles;
   double seconds = 0;  ///< The median.
   std::optional<double> cublas_seconds;
 };

@@ -58,11 +58,13 @@ void bench_calls(const BenchOptions& options, const Device& device) {
                                problem.operations() / seconds * 1e-12)
                  : fmt::format("{:.4g} ms, {:.4g} GB/s", seconds * 1e3, problem.bytes() / seconds * 1e-9);
     };
-    nlohmann::ordered_json record{{"benchmark", "run"},        {"problem", problem.description()},
-                                  {"tiles", timing.tiles},     {"device", device.description()},
-                                  {"seconds", timing.seconds}, {"rate", rate(timing.seconds)}};
-    std::string text = fmt::format("{} with tiles {} on {}: {}", problem.description(), timing.tiles,
-                                   device.description(), rate(timing.seconds));
+    nlohmann::ordered_json record{{"benchmark", "run"},
+                                  {"problem", problem.description()},
+                                  {"device", device.description()},
+                                  {"seconds", timing.seconds},
+                                  {"rate", rate(timing.seconds)}};
+    std::string text =
+        fmt::format("{} on {}: {}", problem.description(), device.description(), rate(timing.seconds));
     if (timing.cublas_seconds) {
       record["cublas_seconds"] = *timing.cublas_seconds;
       text += fmt::format("; cuBLAS {}; {:.3f}x", rate(*timing.cublas_seconds),
@@ -89,6 +91,9 @@ void add_bench_command(CLI::App& app) {
       ->capture_default_str();
   command->add_option("--cublas", options->cublas_library, "The cuBLAS library's name or path")
       ->capture_default_str();
+  command->footer(
+      "`smalt bench suite` times the whole library beside its peers; it needs Smalt's Python package and "
+      "PyTorch.");
   command->callback([options, &app] {
     options->is_json = wants_json(app);
     const Device device = options->device.open();

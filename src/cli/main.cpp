@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <smalt/error.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
@@ -12,6 +13,14 @@ enum ExitStatus : int { kSuccess = 0, kError = 1, kUsage = 2, kFault = 3 };
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (argc > 2 && std::string_view(argv[1]) == "bench" && std::string_view(argv[2]) == "suite") {
+    // Most of its peers can be reached only through PyTorch.
+    std::vector<const char*> words{"python3", "-m", "smalt.bench"};
+    words.insert(words.end(), argv + 3, argv + argc + 1);
+    execvp(words[0], const_cast<char* const*>(words.data()));
+    std::perror("error: the suite needs python3");
+    return kError;
+  }
   CLI::App app(
       "Smalt compiles tile kernels for NVIDIA tensor cores, and runs PTX on a GPU or its CPU emulator.",
       "smalt");

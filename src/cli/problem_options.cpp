@@ -25,6 +25,7 @@ const std::map<std::string, KernelSizes> kKernels{
      {"BATCHxHEADSxLENGTHxSIZE", {{{"2x2x333x96"}, {"1x2x1024x128"}, {"4x16x4096x128", "1x16x16384x128"}}}}},
     {"softmax", kRowSizes},
     {"rms_norm", kRowSizes},
+    {"layer_norm", kRowSizes},
 };
 
 bench::Order parse_order(const std::string& name) {
@@ -115,7 +116,12 @@ bench::Problem ProblemOptions::problem(const Shape& sizes) const {
   bench::Setup setup{parse_dtype(dtype_).value_or(bf16)};
   if (is_packed_) setup.margin = 0;
   if (kernel_ == "matmul") return {matmul(sizes, setup)};
-  if (kernel_ != "attention") return {bench::RowProblem{kernel_ == "softmax", sizes[0], sizes[1], setup}};
+  using enum bench::RowOperation;
+  if (kernel_ != "attention")
+    return {bench::RowProblem{kernel_ == "softmax"    ? softmax
+                              : kernel_ == "rms_norm" ? rms_norm
+                                                      : layer_norm,
+                              sizes[0], sizes[1], setup}};
   return {bench::AttentionProblem{sizes[0],
                                   sizes[1],
                                   kv_heads_ != 0 ? kv_heads_ : sizes[1],

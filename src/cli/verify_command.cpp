@@ -24,9 +24,9 @@ bool report(const bench::Verdict& verdict, std::string_view against) {
 
 bool verify_one(const bench::Problem& problem, const Device& device) {
   const std::unique_ptr<bench::Case> subject = problem.make_case(device);
-  fmt::print("{} with tiles {} on {}\n", problem.description(), subject->tiles(), device.description());
+  fmt::print("{} on {}\n", problem.description(), device.description());
   std::fflush(stdout);  // Says what was running, should the kernel hang.
-  subject->run();
+  const std::vector<CompiledKernel> kernels = subject->kernels();
   bool passes = report(subject->verify(), "float64");
   if (device.is_emulator()) return passes;
 
@@ -34,7 +34,8 @@ bool verify_one(const bench::Problem& problem, const Device& device) {
       Device::emulator({.sm_count = device.sm_count(), .target = device.target().value_or(Target::sm_90a)}));
   emulated->run();
   passes &= report(subject->verify(emulated.get()), "the emulator");
-  const std::string log = subject->compile().jit_log(device);
+  std::string log;
+  for (const CompiledKernel& kernel : kernels) log += kernel.jit_log(device);
   const bool is_clean = blemishes_in(log).empty();
   fmt::print("  {} in the driver's JIT log:\n{}\n", is_clean ? "pass" : "FAIL",
              log.empty() ? "(empty)" : log);

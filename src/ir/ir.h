@@ -193,6 +193,10 @@ struct Ring {
 enum class Loader : uint8_t { none, one_thread, warpgroup };
 
 /// One kernel, specialised for a signature and a target.
+/// A mark is the clock above a code: twice the region's number, plus 2 for its start or 3 for its end.
+inline constexpr int kMarkCodeBits = 16;
+inline constexpr int kMostMarks = 2048;  ///< Of one warpgroup in a launch.
+
 struct Function {
   std::string name;
   Target target = Target::sm_90a;
@@ -218,6 +222,8 @@ struct Function {
   bool allows_conversions = true;
   bool has_authors_stores = false;       ///< Whether ordinary stores fill a buffer of the author's.
   std::vector<std::string> conversions;  ///< A line for each that inference inserted.
+  std::vector<std::string> region_names;
+  bool is_timed = false;  ///< Whether the ends of regions leave marks, in one more argument.
 
   const ValueInfo& operator[](ValueId value) const { return values[value]; }
   ValueInfo& operator[](ValueId value) { return values[value]; }

@@ -18,6 +18,7 @@ smalt_component(lang
     shared_memory.cpp
     tcgen05.cpp
     tensor_memory.cpp
+    timeline.cpp
     trace.cpp
     views.cpp
     work_stealing.cpp

@@ -31,6 +31,7 @@ Trace::Trace(ir::Function& function, Caller caller)
   function.launch.uses.resize(function.signature.size());
   scopes_.push_back({0, 0, function.where});
   open_.push_back({0, {}});
+  if (function.is_timed) mark_count = builder().variable(builder().integer(0));
 }
 
 Trace::~Trace() { current_trace = outer_; }

@@ -107,6 +107,7 @@ class Trace {
   /// If `index` counts the tiles of some axis, makes every launch check that `indexed` agrees with it.
   void require_same_extent(ir::ValueId index, const ir::TiledAxis& indexed);
 
+  ir::ValueId mark_count = ir::kNoValue;  ///< A cell of a timed kernel.
   bool is_taking_turn = false;
   bool warps_may_differ = false;  ///< Whether the author has asked for the warp's index.
 

@@ -1,4 +1,20 @@
-smalt_component(ops SOURCES attention.cpp common.cpp formats.cpp matmul.cpp rows.cpp structured.cpp USES api)
+smalt_component(ops
+  SOURCES
+    attention.cpp
+    attention_backward.cpp
+    attention_parts.cpp
+    common.cpp
+    decoding.cpp
+    formats.cpp
+    grouped.cpp
+    matmul.cpp
+    matmul_choice.cpp
+    norms.cpp
+    product.cpp
+    quantized.cpp
+    row.cpp
+    structured.cpp
+  USES api)
 
 # What a user's program links.
 add_library(smalt INTERFACE)

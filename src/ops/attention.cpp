@@ -1,125 +1,171 @@
-#include <fmt/core.h>
-#include <smalt/smalt.h>
+// Attention over many queries: dense batches, and packed sequences.
 
 #include <cmath>
-#include <numbers>
 
-#include "ops/common.h"
+#include "ops/attention_parts.h"
+#include "ops/ragged.h"
 
 namespace smalt::ops {
 namespace {
 
-// Flash attention. Each step starts the next scores and the last step's product with the values together, and
-// does the softmax while that product, and then the other warpgroup's two, occupy the tensor cores.
-void attend(Ref q, Ref k, Ref v, Ref out, Value scale, const AttentionConfig& config) {
-  const int64_t m = config.queries, n = config.keys, d = config.head_size;
+struct Config {
+  int queries = 128;
+  int keys = 128;
+  int cluster_blocks = 1;
+  AttentionForm form;
+
+  auto operator<=>(const Config&) const = default;
+};
+
+/// One head of one sequence, as matrices and a vector.
+struct Head {
+  Ref q, k, v, out;
+  std::optional<Ref> log_sum_exp;
+};
+
+// Flash attention, for tile `i` of the queries. Each step starts the next scores and the last step's product
+// with the values together, and does the softmax while that product, and then the other warpgroup's two,
+// occupy the tensor cores.
+void attend(const Head& head, const Value& i, const Sight& sight, const Value& scale, const Config& config) {
+  const int64_t m = config.queries, n = config.keys, d = config.form.head_size;
   const Ring query_ring({.stages = 1}), key_ring, value_ring;
-  for (auto [batch, head, turn, zero] : tiles(out, {1, 1, m, d}, {.cluster_blocks = config.cluster_blocks})) {
-    const Value i = config.causal ? (q.extent(2) - 1) / m - turn : turn;  // The longest go first.
-    const Value kv_head = head / (q.extent(1) / k.extent(1));
-    const Value last_seen = i * m + k.extent(2) - q.extent(2);  // By the tile's first query.
-    const Value steps =
-        maximum(((config.causal ? minimum(last_seen + m, k.extent(2)) : k.extent(2)) + (n - 1)) / n, 1);
-    const Ref queries = query_ring.fetch(q[batch][head].tile({i, 0}, {m, d}));
-    const auto keys = [&, batch = batch](const Value& j) {
-      return key_ring.fetch(k[batch][kv_head].tile({j, 0}, {n, d})).transposed();
-    };
-    const auto values = [&, batch = batch](const Value& j) {
-      return value_ring.fetch(v[batch][kv_head].tile({j, 0}, {n, d}));
-    };
+  const auto [begin, last] = sight.key_steps(i * m, m, n);
+  const Value end = maximum(last, begin + 1);
+  const Ref queries = query_ring.fetch(head.q.tile({i, 0}, {m, d}));
+  const auto keys = [&](const Value& j) { return key_ring.fetch(head.k.tile({j, 0}, {n, d})).transposed(); };
+  const auto values = [&](const Value& j) { return value_ring.fetch(head.v.tile({j, 0}, {n, d})); };
 
-    Value top = full({m, 1}, -INFINITY, f32), total = full({m, 1}, 0, f32), shrink = total;
-    const auto softmax_step = [&](const Accumulator& scores, const Value& j) {
-      Value s = fill_padding(config.has_positive_scale ? scores.value() : scores.value() * scale, -INFINITY);
-      if (config.causal) {
-        when(j * n + (n - 1) > last_seen,
-             [&] { s = select(iota({m, n}, 1) <= iota({m, n}, 0) + (last_seen - j * n), s, -INFINITY); });
-      }
-      const Value to_log2 =
-          config.has_positive_scale ? scale * std::numbers::log2e : Value(std::numbers::log2e);
-      const Value new_top = maximum(top, max(s, 1, {.keep_dims = true}));
-      const Value shift = select(new_top == -INFINITY, 0, new_top * -to_log2);
-      const Value weights = exp2(fma(s, to_log2, shift));
-      shrink = exp2(fma(top, to_log2, shift));
-      total = fma(total, shrink, sum(weights, 1, {.keep_dims = true}));
-      top = new_top;
-      return weights;
-    };
+  RunningSoftmax softmax(m, scale, config.form);
+  const auto weigh = [&](const Accumulator& scores, const Value& j) {
+    const TimedRegion region("softmax");
+    Value seen = fill_padding(softmax.prepare(scores.value()), -INFINITY);
+    sight.hide(seen, 1, i * m, j * n, -INFINITY);
+    return softmax.weigh(seen);
+  };
 
-    Accumulator first({m, n});
-    const Ref first_keys = keys(0);
-    take_turns([&] { mma(first, queries, first_keys); });
-    Value weights = cast(softmax_step(first, 0), v.dtype());
-    Accumulator result({m, d});
-    for (const Value& j : range(1, steps)) {
-      const Ref next_keys = keys(j), last_values = values(j - 1);
-      Accumulator scores({m, n});
-      take_turns([&] {
-        mma(scores, queries, next_keys);
-        mma(result, weights, last_values);
-      });
-      const Value next_weights = softmax_step(scores, j);
-      result.set(result.value() * shrink);
-      weights = cast(next_weights, v.dtype());
-    }
-    const Ref last_values = values(steps - 1);
-    take_turns([&] { mma(result, weights, last_values); });
-    store(out[batch][head].tile({i, 0}, {m, d}), result.value() * select(total == 0, 0, 1 / total));
+  Accumulator first({m, n});
+  const Ref first_keys = keys(begin);
+  take_turns([&] { mma(first, queries, first_keys); });
+  Value weights = cast(weigh(first, begin), head.v.dtype());
+  Accumulator result({m, d});
+  for (const Value& j : range(begin + 1, end)) {
+    const Ref next_keys = keys(j), last_values = values(j - 1);
+    Accumulator scores({m, n});
+    take_turns([&] {
+      mma(scores, queries, next_keys);
+      mma(result, weights, last_values);
+    });
+    const Value next_weights = weigh(scores, j);
+    result.set(result.value() * softmax.shrink());
+    weights = cast(next_weights, head.v.dtype());
   }
+  const Ref last_values = values(end - 1);
+  take_turns([&] { mma(result, weights, last_values); });
+  store(head.out.tile({i, 0}, {m, d}), softmax.normalized(result.value()));
+  if (head.log_sum_exp) store(head.log_sum_exp->tile({i}, {m}), reshape(softmax.log_sum_exp(), {m}));
 }
 
-void check(const Tensor& q, const Tensor& k, const Tensor& v) {
-  const auto reject = [&](ErrorCode code, std::string_view rule, std::string fix) {
-    throw Error(code, {},
-                fmt::format("attention takes {}, but q is {}, k is {} and v is {}", rule, to_string(q),
-                            to_string(k), to_string(v)),
-                std::move(fix));
+Kernel dense_kernel(const Config& config) {
+  const auto attend_batch = [=](std::span<const Ref> tensors, std::span<const Value> numbers) {
+    const Ref &q = tensors[0], &k = tensors[1], &v = tensors[2], &out = tensors[3];
+    const int64_t m = config.queries;
+    for (auto [batch, head, turn, zero] :
+         tiles(out, {1, 1, m, config.form.head_size}, {.cluster_blocks = config.cluster_blocks})) {
+      const Value i = config.form.causal ? (q.extent(2) - 1) / m - turn : turn;  // The longest go first.
+      const Value kv_head = head / (q.extent(1) / k.extent(1));
+      attend({q[batch][head], k[batch][kv_head], v[batch][kv_head], out[batch][head],
+              tensors.size() > 4 ? std::optional(tensors[4][batch][head]) : std::nullopt},
+             i, {config.form, q.extent(2), k.extent(2), numbers[1]}, numbers[0], config);
+    }
   };
-  const Shape& a = q.shape();
-  const Shape& b = k.shape();
-  if (q.rank() != 4 || k.rank() != 4 || b != v.shape() || a[0] != b[0] || a[3] != b[3]) {
-    reject(ErrorCode::shape_mismatch,
-           "(batch, heads, length, head size), with one batch and head size, and k and v alike",
-           "give them such shapes");
-  }
-  if (b[1] == 0 ? a[1] != 0 : a[1] % b[1] != 0)
-    reject(ErrorCode::not_divisible, "query heads that are a multiple of the key heads",
-           "repeat or drop key heads");
-  if (a[3] > 256)
-    reject(ErrorCode::limit_exceeded, "head sizes up to 256", "use more heads of a smaller size");
-  if ((q.dtype() != f16 && q.dtype() != bf16) || k.dtype() != q.dtype() || v.dtype() != q.dtype())
-    reject(ErrorCode::dtype_mismatch, "all f16 or all bf16", "convert them");
+  return kernel_of_lists(attend_batch,
+                         {"attention", {"q", "k", "v", "out", "scale", "window", "log_sum_exp"}});
+}
+
+Kernel packed_kernel(const Config& config) {
+  const auto attend_sequences = [=](std::span<const Ref> tensors, std::span<const Value> numbers) {
+    const Ref &q = tensors[0], &k = tensors[1], &v = tensors[2], &out = tensors[3];
+    const Ref &query_offsets = tensors[4], &key_offsets = tensors[5];
+    const Value offsets = query_offsets.extent(0), heads = q.extent(1);
+    Dealer dealer;
+    Value query_start = 0, key_start = 0;
+    // The tokens before the first offset and after the last are sequences too, which see no keys.
+    for (const Value& next : range(offsets + 1)) {
+      const Value query_end =
+          select(next < offsets, load_between(query_offsets[next], query_start, q.extent(0)), q.extent(0));
+      const Value key_end = load_between(key_offsets[next], key_start, k.extent(0));
+      const Sight sight{config.form, query_end - query_start, select(next == 0, 0, key_end - key_start),
+                        numbers[1]};
+      const Value count = parts(sight.queries, config.queries);
+      dealer.deal(count * heads, [&](const Value& number) {
+        const Value head = number / count, kv_head = head / (heads / k.extent(1));
+        const auto of_queries = [&](const Ref& all) {
+          return all.at(1, head).slice(0, query_start, sight.queries);
+        };
+        const auto of_keys = [&](const Ref& all) {
+          return all.at(1, kv_head).slice(0, key_start, sight.keys);
+        };
+        attend({of_queries(q), of_keys(k), of_keys(v), of_queries(out),
+                tensors.size() > 6 ? std::optional(of_queries(tensors[6])) : std::nullopt},
+               count - 1 - number % count, sight, numbers[0], config);
+      });
+      query_start = query_end;
+      key_start = key_end;
+    }
+  };
+  return kernel_of_lists(attend_sequences, {"packed_attention",
+                                            {"q", "k", "v", "out", "query_offsets", "key_offsets", "scale",
+                                             "window", "log_sum_exp"}});
+}
+
+Config choose_config(int64_t queries, const AttentionForm& form, Target target) {
+  const int d = form.head_size;
+  if (!is_large_card(target))
+    return {d <= 128 ? 128 : 64, d <= 128 ? 64 : d > 224 && target == Target::sm_120a ? 16 : 32, 1, form};
+  return {128, d <= 128 ? 128 : d <= 192 ? 96 : 64, parts(queries, 128) % 2 == 0 ? 2 : 1, form};
 }
 
 }  // namespace
 
-Kernel attention_kernel(const AttentionConfig& config) {
-  return Kernel([=](Ref q, Ref k, Ref v, Ref out, Value scale) { attend(q, k, v, out, scale, config); },
-                {"attention", {"q", "k", "v", "out", "scale"}});
-}
-
-AttentionConfig choose_attention_config(int64_t queries, int64_t head_size, bool causal, Target target) {
-  const int d = static_cast<int>(std::max<int64_t>((head_size + 31) / 32 * 32, 32));
-  if (target != Target::sm_90a && target != Target::sm_100a)
-    return {d <= 128 && queries > 64 ? 128 : 64,
-            d <= 128                               ? 64
-            : d > 224 && target == Target::sm_120a ? 16
-                                                   : 32,
-            d, 1, causal};
-  const int m = queries > 64 ? 128 : 64;
-  return {m, d <= 128 ? 128 : d <= 192 ? 96 : 64, d, (queries + m - 1) / m % 2 == 0 ? 2 : 1, causal};
-}
-
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
                  SourceLocation where) {
+  constexpr int64_t kMostDecodedQueries = 64;
   return at_callers_line(where, [&] {
-    check(q, k, v);
+    if (q.rank() != 4 || k.rank() != 4 || q.shape()[0] != k.shape()[0]) {
+      reject(ErrorCode::shape_mismatch, "attention", "(batch, heads, length, head size), with one batch",
+             {{"q", q}, {"k", k}, {"v", v}}, "give them such shapes");
+    }
+    const AttentionCall call("attention", q, k, v, 1, options);
     Tensor out = output_like(q, options.out);
-    const float scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.shape()[3])));
-    AttentionConfig config =
-        choose_attention_config(q.shape()[2], q.shape()[3], options.causal, target_of(q));
-    config.has_positive_scale = scale > 0;
-    cached<attention_kernel>(config).launch({q, k, v, out, scale}, {options.stream});
+    if (q.shape()[2] <= kMostDecodedQueries) {
+      decode(q, k, v, out, call, options);
+      return out;
+    }
+    std::vector<Argument> arguments{q, k, v, out, call.scale, call.window};
+    if (options.log_sum_exp) arguments.emplace_back(*options.log_sum_exp);
+    cached<dense_kernel>(choose_config(q.shape()[2], call.form, target_of(q)))
+        .launch(arguments, {options.stream});
+    return out;
+  });
+}
+
+Tensor packed_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& query_offsets,
+                        const Tensor& key_offsets, const AttentionOptions& options, SourceLocation where) {
+  return at_callers_line(where, [&] {
+    check_indices("packed_attention", "query_offsets", query_offsets);
+    check_indices("packed_attention", "key_offsets", key_offsets);
+    if (q.rank() != 3 || k.rank() != 3 || query_offsets.shape() != key_offsets.shape()) {
+      reject(ErrorCode::shape_mismatch, "packed_attention",
+             "(tokens, heads, head size), and equally many offsets",
+             {{"q", q}, {"k", k}, {"query_offsets", query_offsets}, {"key_offsets", key_offsets}},
+             "give them such shapes");
+    }
+    const AttentionCall call("packed_attention", q, k, v, 1, options);
+    Tensor out = output_like(q, options.out);
+    std::vector<Argument> arguments{q, k, v, out, query_offsets, key_offsets, call.scale, call.window};
+    if (options.log_sum_exp) arguments.emplace_back(*options.log_sum_exp);
+    cached<packed_kernel>(choose_config(1, call.form, target_of(q)))
+        .launch(arguments, {options.stream, q.device().sm_count()});
     return out;
   });
 }

@@ -4,6 +4,39 @@
 
 namespace smalt::ops {
 
+Kernel kernel_of_lists(std::function<void(std::span<const Ref>, std::span<const Value>)> function,
+                       KernelOptions options) {
+  return Kernel::of_any_arguments(
+      [function = std::move(function)](std::span<const Kernel::Traced> arguments) {
+        std::vector<Ref> tensors;
+        std::vector<Value> numbers;
+        for (const Kernel::Traced& each : arguments) {
+          const Ref* tensor = std::get_if<Ref>(&each);
+          tensor != nullptr ? tensors.push_back(*tensor) : numbers.push_back(std::get<Value>(each));
+        }
+        function(tensors, numbers);
+      },
+      std::move(options));
+}
+
+void reject(ErrorCode code, std::string_view operation, std::string_view rule,
+            std::initializer_list<Named> given, std::string fix) {
+  std::string message = fmt::format("{} takes {}, but", operation, rule);
+  for (const Named& each : given) {
+    const char* joint = &each == given.begin() ? "" : &each + 1 == given.end() ? " and" : ",";
+    message += fmt::format("{} {} is {}", joint, each.name, to_string(each.tensor));
+  }
+  throw Error(code, {}, std::move(message), std::move(fix));
+}
+
+void let_next_kernel_start() {
+  if (has_clusters(current_target())) launch_next_kernel();
+}
+
+void await_prior_kernel() {
+  if (has_clusters(current_target())) wait_for_prior_kernel();
+}
+
 Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides) {
   const Tensor view = Tensor::view(tensor.data(), shape, tensor.dtype(), tensor.device(), strides);
   return tensor.is_read_only() ? view.read_only() : view;

@@ -2,7 +2,8 @@
 
 // What the library's operations share on the host.
 
-#include <smalt/ops.h>
+#include <fmt/ranges.h>
+#include <smalt/smalt.h>
 
 #include <map>
 #include <mutex>
@@ -10,30 +11,73 @@
 
 namespace smalt::ops {
 
+template <typename Key>
+class KernelCache {
+ public:
+  template <typename Make>
+  const Kernel& get(const Key& key, Make make) {
+    const std::lock_guard lock(mutex_);
+    const auto found = kernels_.find(key);
+    return found != kernels_.end() ? found->second : kernels_.emplace(key, make()).first->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, Kernel> kernels_;
+};
+
 /// `Make(choices...)`, made once for each set of choices.
 template <auto Make, typename... Choices>
 const Kernel& cached(const Choices&... choices) {
-  static std::mutex mutex;
-  static std::map<std::tuple<Choices...>, Kernel> kernels;
-  const std::lock_guard lock(mutex);
-  const auto found = kernels.find({choices...});
-  return found != kernels.end() ? found->second
-                                : kernels.emplace(std::tuple(choices...), Make(choices...)).first->second;
+  static KernelCache<std::tuple<Choices...>> kernels;
+  return kernels.get({choices...}, [&] { return Make(choices...); });
 }
+
+/// A kernel whose count of arguments varies. `function` gets its tensors and its numbers, each in their
+/// order.
+Kernel kernel_of_lists(std::function<void(std::span<const Ref>, std::span<const Value>)> function,
+                       KernelOptions options);
+
+/// From code of the author's that the library has called, and so already at the right line.
+struct AuthorsError : Error {
+  explicit AuthorsError(const Error& error) : Error(error) {}
+};
 
 /// Gives an error from `run` the caller's line, not the library's.
 template <typename Run>
-Tensor at_callers_line(SourceLocation where, Run run) {
+auto at_callers_line(SourceLocation where, Run run) {
   try {
     return run();
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::kernel_fault) throw;
+    if (error.code() == ErrorCode::kernel_fault || dynamic_cast<const AuthorsError*>(&error) != nullptr)
+      throw;
     throw Error(error.code(), to_string(where), error.message(), error.fix());
   }
 }
 
+struct Named {
+  std::string_view name;
+  const Tensor& tensor;
+};
+
+/// Throws "`operation` takes `rule`, but a is 4 x 8 f16 and b is ...".
+[[noreturn]] void reject(ErrorCode code, std::string_view operation, std::string_view rule,
+                         std::initializer_list<Named> given, std::string fix);
+
 /// For choosing tiles. The launch reports a device that Smalt does not compile for.
 inline Target target_of(const Tensor& tensor) { return tensor.device().target().value_or(Target::sm_90a); }
+/// The others have fewer registers for each thread, and most less shared memory.
+inline bool is_large_card(Target target) { return target == Target::sm_90a || target == Target::sm_100a; }
+inline bool has_clusters(Target target) { return is_large_card(target) || target == Target::sm_120a; }
+
+inline int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
+inline Value parts(const Value& whole, const Value& part) { return (whole + (part - 1)) / part; }
+
+inline constexpr ReduceOptions kKeepDims{.keep_dims = true};
+
+/// In the first and the second kernel of a pair, these hide the second's launch where the target can.
+void let_next_kernel_start();
+void await_prior_kernel();
 
 /// The same memory under another shape.
 Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides);

@@ -78,7 +78,8 @@ SparseMatrix compress_sparse(const Tensor& dense, const std::optional<SparseMatr
                              SourceLocation where) {
   const DType dtype = dense.dtype();
   const auto [shape, metadata_shape] = compressed_shapes(dense.shape(), dtype);
-  const std::vector<float> elements = dense.to_vector();
+  const std::vector<float> elements =
+      dense.device().is_dry() ? std::vector<float>(dense.shape()[0] * dense.shape()[1]) : dense.to_vector();
   const int64_t length = group_length(dtype), depth = dense.shape()[1];
   std::vector<float> values(shape[0] * shape[1]), metadata(metadata_shape[0] * metadata_shape[1]);
   for (int64_t row = 0; row < metadata_shape[0]; ++row) {

@@ -2,6 +2,7 @@
 // compute warps arrive at its "ready" barrier; the issuer waits there, starts a run of products, and commits
 // to "done", where the compute warps wait before they next touch it.
 
+#include <algorithm>
 #include <list>
 #include <map>
 #include <set>

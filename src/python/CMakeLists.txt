@@ -5,15 +5,15 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The build folder's python/ holds the whole package, for PYTHONPATH.
 set(package ${PROJECT_BINARY_DIR}/python/smalt)
-file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/smalt ${PROJECT_SOURCE_DIR}/python/smalt/*.py*)
+file(MAKE_DIRECTORY ${package}/bench)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/smalt ${PROJECT_SOURCE_DIR}/python/smalt/*.py)
 foreach(module IN LISTS modules ITEMS py.typed)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/smalt/${module} ${package}/${module} SYMBOLIC)
 endforeach()
 
 nanobind_add_module(smalt_python NB_SUPPRESS_WARNINGS NOMINSIZE
   arrays.cpp basics.cpp blackwell.cpp control.cpp hardware.cpp indexing.cpp kernels.cpp layouts.cpp ops.cpp refs.cpp tensors.cpp
-  values.cpp xla.cpp)
+  tuning.cpp values.cpp xla.cpp)
 smalt_expose_headers(smalt_python python)
 target_link_libraries(smalt_python PRIVATE smalt_shared)
 target_compile_definitions(smalt_python PRIVATE SMALT_VERSION="${PROJECT_VERSION}")

@@ -19,7 +19,7 @@ Device python_emulator(EmulatorOptions options);
 /// The tensor in a DLPack capsule, which it keeps alive.
 PythonTensor from_capsule(nb::handle capsule);
 /// An object with `__dlpack__` that shares the tensor's memory.
-nb::object exporter_of(const PythonTensor& tensor);
+nb::object exporter_of(const PythonTensor& given);
 
 /// The arrays of one call, as tensors that stay valid while this lives.
 class Arrays {

@@ -26,7 +26,7 @@ const SourceFile& source_file(nb::handle name) {
 }
 
 nb::object text_of(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::steal(PyUnicode_DecodeUTF8(text.begin(), std::ssize(text), "replace"));
 }
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -112,7 +112,7 @@ void bind_basics(nb::module_& module) {
 
   nb::enum_<DType> dtypes(module, "DType", "An element type.");
   for (int number = 0; number <= static_cast<int>(e2m1); ++number)
-    dtypes.value(name_of(static_cast<DType>(number)).data(), static_cast<DType>(number));
+    dtypes.value(std::string(name_of(static_cast<DType>(number))).c_str(), static_cast<DType>(number));
   dtypes.export_values()
       .def_prop_ro("bits", &bit_size)
       .def_prop_ro("is_float", &is_float)
@@ -166,5 +166,6 @@ NB_MODULE(_native, module) {
   bind_blackwell(module);
   bind_kernels(module);
   bind_ops(module);
+  bind_tuning(module);
   bind_xla(module);
 }

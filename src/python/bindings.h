@@ -31,6 +31,7 @@ void bind_hardware(nb::module_& module);
 void bind_blackwell(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_tuning(nb::module_& module);
 void bind_xla(nb::module_& module);
 
 }  // namespace smalt::python

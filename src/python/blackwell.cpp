@@ -33,14 +33,14 @@ void bind_tensor_memory(nb::module_& module) {
   with_spec([&](const auto&... parameters) {
     spec.def(
         "__init__",
-        [](TensorMemorySpec* self, ShapeLike shape, DType dtype, bool is_packed, bool is_collective,
+        [](TensorMemorySpec* self, const ShapeLike& shape, DType dtype, bool is_packed, bool is_collective,
            Contents contents) {
           new (self) TensorMemorySpec{shape_of(shape), dtype, {is_packed, is_collective, contents}};
         },
         parameters...);
     module.def(
         "tensor_memory",
-        [](ShapeLike shape, DType dtype, bool is_packed, bool is_collective, Contents contents) {
+        [](const ShapeLike& shape, DType dtype, bool is_packed, bool is_collective, Contents contents) {
           return tensor_memory(shape_of(shape), dtype, {is_packed, is_collective, contents}, here());
         },
         parameters..., "A buffer that lasts for the whole kernel.");
@@ -68,7 +68,7 @@ void bind_blackwell(nb::module_& module) {
   module
       .def(
           "tcgen05_mma",
-          [](const TensorMemory& accumulator, LeftLike a, const Ref& b, OperandLike accumulate,
+          [](const TensorMemory& accumulator, const LeftLike& a, const Ref& b, OperandLike accumulate,
              const Barrier* barrier, const TensorMemory* metadata, const TensorMemory* a_scales,
              const TensorMemory* b_scales) {
             const auto memory_in = [](const TensorMemory* given) {

@@ -30,7 +30,7 @@ void bind_scopes(nb::module_& module) {
              return PythonValue(detail::loop_index());
            })
       .def("_open_tiles",
-           [](const Ref& tensor, ShapeLike given, int cluster_blocks) {
+           [](const Ref& tensor, const ShapeLike& given, int cluster_blocks) {
              const Shape shape = shape_of(given);
              detail::open_tiles(tensor, shape, {cluster_blocks}, here());
              std::vector<PythonValue> index;
@@ -63,7 +63,7 @@ void bind_control(nb::module_& module) {
   nb::class_<Accumulator>(module, "Accumulator", "A sum of matrix products that stays with the tensor cores.")
       .def(
           "__init__",
-          [](Accumulator* self, ShapeLike shape, DType dtype) {
+          [](Accumulator* self, const ShapeLike& shape, DType dtype) {
             new (self) Accumulator(shape_of(shape), dtype, here());
           },
           "shape"_a, "dtype"_a = f32, "Starts at zero.")

@@ -18,7 +18,7 @@ struct DataType {
 
 struct Tensor {
   void* data;
-  DeviceType device_type;
+  DeviceType device_type = DeviceType::cpu;
   int32_t device_id;
   int32_t rank;
   DataType dtype;

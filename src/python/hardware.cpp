@@ -38,14 +38,14 @@ void bind_shared_memory(nb::module_& module) {
                          "A buffer for `shared_union`; the arguments are those of `shared`.")
       .def(
           "__init__",
-          [](SharedSpec* self, ShapeLike shape, DType dtype, int swizzle, bool is_column_major) {
+          [](SharedSpec* self, const ShapeLike& shape, DType dtype, int swizzle, bool is_column_major) {
             new (self) SharedSpec{shape_of(shape), dtype, {swizzle, is_column_major}};
           },
           "shape"_a, "dtype"_a, nb::kw_only(), "swizzle"_a = 128, "is_column_major"_a = false);
   module
       .def(
           "shared",
-          [](ShapeLike shape, DType dtype, int swizzle, bool is_column_major) {
+          [](const ShapeLike& shape, DType dtype, int swizzle, bool is_column_major) {
             return shared(shape_of(shape), dtype, {swizzle, is_column_major}, here());
           },
           "shape"_a, "dtype"_a, nb::kw_only(), "swizzle"_a = 128, "is_column_major"_a = false,

@@ -1,5 +1,7 @@
 #include "python/indexing.h"
 
+#include <algorithm>
+
 namespace smalt::python {
 namespace {
 

@@ -1,5 +1,6 @@
 // Calling a Python function as a kernel. A cached call runs no Python.
 
+#include <algorithm>
 #include <bit>
 
 #include "python/arrays.h"
@@ -28,20 +29,21 @@ bool is_same_constant(nb::handle first, nb::handle second) {
   return is_equal.is(Py_True);
 }
 
+/// `guards` is a list of (reader, its arguments, what it must give).
+bool guards_hold(const nb::list& guards) {
+  // NOLINTNEXTLINE(modernize-loop-convert): a reader may let another thread's trace refill the list.
+  for (size_t index = 0; index < guards.size(); ++index) {
+    const auto guard = nb::borrow<nb::tuple>(guards[index]);
+    const nb::object now =
+        nb::steal(PyObject_Call(nb::handle(guard[0]).ptr(), nb::handle(guard[1]).ptr(), nullptr));
+    if (!now) PyErr_Clear();
+    if (!now || !is_same_constant(now, guard[2])) return false;
+  }
+  return true;
+}
+
 /// One kernel for a function, good for as long as what the function read stays the same.
 struct Variant {
-  /// `guards` is a list of (reader, its arguments, what it must give), which each trace refills.
-  bool holds() const {
-    for (size_t index = 0; index < guards.size(); ++index) {
-      const auto guard = nb::borrow<nb::tuple>(guards[index]);
-      const nb::object now =
-          nb::steal(PyObject_Call(nb::handle(guard[0]).ptr(), nb::handle(guard[1]).ptr(), nullptr));
-      if (!now) PyErr_Clear();
-      if (!now || !is_same_constant(now, guard[2])) return false;
-    }
-    return true;
-  }
-
   bool has_constants(const nb::dict& given) const {
     if (given.size() != constants.size()) return false;
     for (const auto [name, value] : constants) {
@@ -58,7 +60,7 @@ struct Variant {
 };
 
 nb::object take(const nb::dict& keywords, const char* name) {
-  if (keywords.size() == 0 || !keywords.contains(name)) return nb::none();
+  if (keywords.empty() || !keywords.contains(name)) return nb::none();
   nb::object value = keywords[name];
   nb::del(keywords[name]);
   return value;
@@ -84,8 +86,7 @@ class Launcher {
     given.reserve(positional.size());
     for (nb::handle each : positional) given.push_back(nb::borrow(each));
     const std::vector<std::string>& names = options_.argument_names;
-    while (given.size() < names.size() && keywords.size() != 0 &&
-           keywords.contains(names[given.size()].c_str()))
+    while (given.size() < names.size() && !keywords.empty() && keywords.contains(names[given.size()].c_str()))
       given.push_back(take(keywords, names[given.size()].c_str()));
 
     const Kernel kernel = variant_for(given, keywords).kernel;
@@ -115,7 +116,7 @@ class Launcher {
       const size_t index = (newest_ + age) % variants_.size();
       const Variant& known = *variants_[index];
       if (!std::ranges::equal(known.is_absent, given, {}, {}, is_none) || !known.has_constants(constants) ||
-          !known.holds())
+          !guards_hold(known.guards))
         continue;
       newest_ = index;
       return known;
@@ -163,6 +164,7 @@ void bind_kernels(nb::module_& module) {
           "blemishes", [](const Assembly& made) { return blemishes_in(made.report); },
           "The report's spills, stack frames, warnings and notes of lost speed.");
   nb::class_<CompiledKernel>(module, "CompiledKernel", "A kernel compiled for one signature and target.")
+      .def_prop_ro("name", &CompiledKernel::name)
       .def_prop_ro("target", [](const CompiledKernel& kernel) { return name_of(kernel.target()); })
       .def_prop_ro("ptx", &CompiledKernel::ptx)
       .def_prop_ro("traced_ir", &CompiledKernel::traced_ir)
@@ -172,6 +174,10 @@ void bind_kernels(nb::module_& module) {
           "assemble", [](const CompiledKernel& kernel) { return assemble(kernel.ptx(), kernel.target()); },
           nb::call_guard<nb::gil_scoped_release>(),
           "Runs the ptxas on the PATH, unless the disk cache has its result.");
+
+  module.def("_guards_hold", &guards_hold)
+      .def("kernels_launched_by", exposed(&kernels_launched_by), "work"_a,
+           "Calls `work`, and returns what it launched, such as the kernels behind a call of the library.");
 
   nb::class_<Launcher>(module, "_Launcher")
       .def("__init__",

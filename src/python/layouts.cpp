@@ -37,7 +37,7 @@ void bind_layouts(nb::module_& module) {
   nb::class_<Layout>(module, "Layout", "Which thread holds which element of a tile, and in which register.")
       .def(
           "__init__",
-          [](Layout* self, ShapeLike shape, const DigitTuples& registers, const DigitTuples& threads) {
+          [](Layout* self, const ShapeLike& shape, const DigitTuples& registers, const DigitTuples& threads) {
             new (self) Layout(shape_of(shape), digits_of(registers), digits_of(threads));
           },
           "shape"_a, "registers"_a, "threads"_a,

@@ -69,18 +69,19 @@ void bind_tensors(nb::module_& module) {
                            "A strided array of Smalt's own, which other libraries take through DLPack.")
       .def_static(
           "empty",
-          [](ShapeLike shape, DType dtype, const Device& device) {
+          [](const ShapeLike& shape, DType dtype, const Device& device) {
             return PythonTensor{Tensor::empty(shape_of(shape), dtype, device, {})};
           },
           "shape"_a, "dtype"_a, "device"_a, "Row-major, with unspecified contents.")
       .def_static(
           "from_list",
-          [](const std::vector<float>& values, ShapeLike shape, DType dtype, const Device& device) {
+          [](const std::vector<float>& values, const ShapeLike& shape, DType dtype, const Device& device) {
             return PythonTensor{Tensor::from(values, shape_of(shape), dtype, device, {})};
           },
           "values"_a, "shape"_a, "dtype"_a, "device"_a, "Row-major, holding the values.")
       .def_static("_of_host",
-                  [](uintptr_t address, ShapeLike shape, DType dtype, ShapeLike strides, nb::object owner) {
+                  [](uintptr_t address, const ShapeLike& shape, DType dtype, const ShapeLike& strides,
+                     nb::object owner) {
                     return PythonTensor{Tensor::view(reinterpret_cast<void*>(address), shape_of(shape), dtype,
                                                      host_device(nb::none()), shape_of(strides), {}),
                                         std::move(owner)};

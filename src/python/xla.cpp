@@ -1,6 +1,7 @@
 // The handler of XLA's custom calls. It declares the part of XLA's C interface that it uses, so that building
 // needs no JAX.
 
+#include <algorithm>
 #include <cstddef>
 
 #include "python/arrays.h"

@@ -15,6 +15,8 @@ smalt_component(runtime
     specialization.cpp
     tensor.cpp
     tensor_facts.cpp
+    timeline.cpp
+    tuner.cpp
   USES lang passes codegen emulator)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(smalt_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -45,6 +45,8 @@ class Backend {
 
   /// Aligned to 256 bytes.
   virtual std::shared_ptr<std::byte> allocate(size_t size) = 0;
+  /// The same for work in `stream` alone, with no wait on either side.
+  virtual std::shared_ptr<std::byte> allocate_in(Stream /*stream*/, size_t size) { return allocate(size); }
   /// Both copies wait for earlier work and are complete on return.
   virtual void upload(std::byte* destination, std::span<const std::byte> source) = 0;
   virtual void download(std::span<std::byte> destination, const std::byte* source) = 0;
@@ -66,7 +68,7 @@ class Backend {
 };
 
 std::shared_ptr<Backend> make_emulated_backend(const EmulatorOptions& options);
-std::shared_ptr<Backend> make_dry_backend(Target target);
+std::shared_ptr<Backend> make_dry_backend(Target target, int sm_count);
 std::shared_ptr<Backend> make_cuda_backend(int ordinal);
 
 /// The GPU of the calling thread's current context. Call only when the machine has a GPU.

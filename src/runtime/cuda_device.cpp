@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <bit>
+#include <map>
+#include <mutex>
 
 #include "runtime/argument_pack.h"
 #include "runtime/backend.h"
@@ -24,11 +26,38 @@ class ContextScope {
 };
 
 /// Frees a resource from a destructor. That fails only when the context is gone, and the resource with it.
-template <typename Handle>
-void release(cuda::Context context, const cuda::Call<Handle>& call, Handle handle) noexcept {
+template <typename... Handles>
+void release(cuda::Context context, const cuda::Call<Handles...>& call, Handles... handles) noexcept {
   if (driver().push_context.unchecked(context) != cuda::kSuccess) return;
-  call.unchecked(handle);
+  call.unchecked(handles...);
   driver().pop_context.unchecked(&context);
+}
+
+/// Lets this thread make calls that a stream's capture, by any thread, would otherwise forbid.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { driver().exchange_capture_mode.unchecked(&mode_); }  // Fails only for a bad mode.
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { driver().exchange_capture_mode.unchecked(&mode_); }
+
+ private:
+  cuda::CaptureMode mode_ = cuda::CaptureMode::relaxed;
+};
+
+/// The device's default pool gives its memory back at every synchronisation, and its settings are the
+/// caller's.
+cuda::Pool scratch_pool(int ordinal) {
+  static std::mutex mutex;
+  static std::map<int, cuda::Pool> pools;
+  const std::lock_guard lock(mutex);
+  if (const auto known = pools.find(ordinal); known != pools.end()) return known->second;
+  const cuda::PoolProperties properties{.ordinal = ordinal};
+  uint64_t kept_bytes = 256 << 20;
+  cuda::Pool pool = nullptr;
+  driver().create_pool(&pool, &properties);
+  driver().set_pool_attribute(pool, cuda::PoolAttribute::release_threshold, &kept_bytes);
+  return pools[ordinal] = pool;
 }
 
 struct CudaKernel : LoadedKernel {
@@ -111,7 +140,8 @@ Gpu describe(int ordinal) {
 
 class CudaBackend : public Backend {
  public:
-  CudaBackend(BackendInfo info, cuda::Context context) : Backend(std::move(info)), context_(context) {}
+  CudaBackend(BackendInfo info, cuda::Context context, int ordinal)
+      : Backend(std::move(info)), context_(context), ordinal_(ordinal) {}
 
   std::shared_ptr<std::byte> allocate(size_t size) override {
     const ContextScope scope(context_);
@@ -119,6 +149,17 @@ class CudaBackend : public Backend {
     driver().allocate(&address, std::max<size_t>(size, 1));  // The driver refuses a size of zero.
     return {reinterpret_cast<std::byte*>(address),
             [context = context_, address](std::byte*) { release(context, driver().free, address); }};
+  }
+
+  std::shared_ptr<std::byte> allocate_in(Stream stream, size_t size) override {
+    const ContextScope scope(context_);
+    const RelaxedCapture relaxed;
+    unsigned long long address = 0;
+    driver().allocate_in_stream(&address, std::max<size_t>(size, 1), scratch_pool(ordinal_), stream);
+    return {reinterpret_cast<std::byte*>(address), [context = context_, address, stream](std::byte*) {
+              const RelaxedCapture also_relaxed;
+              release(context, driver().free_in_stream, address, stream);
+            }};
   }
 
   // The driver's copies are ordered with the default stream only, and the caller may be using others.
@@ -165,6 +206,10 @@ class CudaBackend : public Backend {
     driver().set_function_attribute(kernel->function, cuda::FunctionAttribute::max_dynamic_shared_bytes,
                                     static_cast<int>(shared_bytes));
     read_parameter_sizes(*kernel);
+    int local_bytes = 0;  // A kernel from the driver's own cache comes with no log.
+    driver().function_attribute(&local_bytes, cuda::FunctionAttribute::local_bytes, kernel->function);
+    if (local_bytes != 0 && kernel->jit_log.empty())
+      kernel->jit_log = fmt::format("{} bytes stack frame", local_bytes);
     return kernel;
   }
 
@@ -259,6 +304,7 @@ class CudaBackend : public Backend {
   }
 
   cuda::Context context_;
+  int ordinal_;
 };
 
 cuda::Context current_context() {
@@ -295,7 +341,7 @@ std::shared_ptr<Backend> make_cuda_backend(int ordinal) {
   return std::make_shared<CudaBackend>(
       BackendInfo{fmt::format("cuda:{}", ordinal), gpu.description, gpu.target,
                   attribute(device, cuda::DeviceAttribute::sm_count), id},
-      context);
+      context, ordinal);
 }
 
 }  // namespace smalt::runtime

@@ -18,12 +18,15 @@ using Context = struct OpaqueContext*;
 using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
 using Event = struct OpaqueEvent*;
+using Pool = struct OpaquePool*;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kInvalidValue = 1;
 
 enum class DeviceAttribute : int { sm_count = 16, capability_major = 75, capability_minor = 76 };
-enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8 };
+enum class FunctionAttribute : int { local_bytes = 3, max_dynamic_shared_bytes = 8 };
+enum class PoolAttribute : int { release_threshold = 4 };
+enum class CaptureMode : int { global = 0, relaxed = 2 };
 enum class JitOption : int { info_log = 3, info_log_size, error_log, error_log_size, verbose = 12 };
 
 /// A `CUlaunchAttribute` that holds the cluster's dimensions.
@@ -33,6 +36,15 @@ struct LaunchAttribute {
   Id id = Id::cluster_dimension;
   alignas(8) Dim3 values{};
   std::array<std::byte, 52> rest_of_union{};
+};
+
+/// A `CUmemPoolProps` for pinned memory on a device.
+struct PoolProperties {
+  int allocation_type = 1;
+  int handle_types = 0;
+  int location_type = 1;
+  int ordinal = 0;
+  alignas(8) std::array<std::byte, 72> rest{};
 };
 
 struct LaunchConfig {
@@ -81,6 +93,11 @@ struct Driver {
 
   Call<unsigned long long*, size_t> allocate = "cuMemAlloc_v2";
   Call<unsigned long long> free = "cuMemFree_v2";
+  Call<Pool*, const PoolProperties*> create_pool = "cuMemPoolCreate";
+  Call<Pool, PoolAttribute, void*> set_pool_attribute = "cuMemPoolSetAttribute";
+  Call<unsigned long long*, size_t, Pool, void*> allocate_in_stream = "cuMemAllocFromPoolAsync";
+  Call<unsigned long long, void*> free_in_stream = "cuMemFreeAsync";
+  Call<CaptureMode*> exchange_capture_mode = "cuThreadExchangeStreamCaptureMode";
   Call<unsigned long long, const void*, size_t> upload = "cuMemcpyHtoD_v2";
   Call<void*, unsigned long long, size_t> download = "cuMemcpyDtoH_v2";
   Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int,
@@ -91,6 +108,7 @@ struct Driver {
   Call<Module> unload_module = "cuModuleUnload";
   Call<Function*, Module, const char*> module_function = "cuModuleGetFunction";
   Call<Function, FunctionAttribute, int> set_function_attribute = "cuFuncSetAttribute";
+  Call<int*, FunctionAttribute, Function> function_attribute = "cuFuncGetAttribute";
   Call<Function, size_t, size_t*, size_t*> parameter_info = "cuFuncGetParamInfo";
   Call<int*, Function, int, size_t> blocks_per_sm = "cuOccupancyMaxActiveBlocksPerMultiprocessor";
   Call<int*, Function, const LaunchConfig*> active_clusters = "cuOccupancyMaxActiveClusters";

@@ -24,7 +24,9 @@ Device Device::best() { return named("auto"); }
 Device Device::emulator(const EmulatorOptions& options) {
   return Device(runtime::make_emulated_backend(options));
 }
-Device Device::dry(Target target) { return Device(runtime::make_dry_backend(target)); }
+Device Device::dry(Target target, int sm_count) {
+  return Device(runtime::make_dry_backend(target, sm_count));
+}
 Device Device::cuda(int ordinal) { return Device(runtime::make_cuda_backend(ordinal)); }
 
 Device Device::named(std::string_view name, const EmulatorOptions& options) {
@@ -46,6 +48,7 @@ Device Device::named(std::string_view name, const EmulatorOptions& options) {
 
 const std::string& Device::name() const { return backend_->info().name; }
 const std::string& Device::description() const { return backend_->info().description; }
+bool Device::is_dry() const { return backend_->info().is_dry; }
 bool Device::is_emulator() const { return !backend_->info().memory_space; }
 std::optional<Target> Device::target() const { return backend_->info().target; }
 int Device::sm_count() const { return backend_->info().sm_count; }

@@ -10,11 +10,11 @@ namespace {
 /// Its memory is only addresses, and a launch on it stops short of loading the kernel.
 class DryBackend : public Backend {
  public:
-  explicit DryBackend(Target target)
+  DryBackend(Target target, int sm_count)
       : Backend({.name = "dry",
                  .description = fmt::format("dry run ({})", name_of(target)),
                  .target = target,
-                 .sm_count = EmulatorOptions().sm_count,
+                 .sm_count = std::max(sm_count, 1),
                  .memory_space = UINT64_MAX,
                  .is_dry = true}) {}
 
@@ -51,6 +51,8 @@ class DryBackend : public Backend {
 
 }  // namespace
 
-std::shared_ptr<Backend> make_dry_backend(Target target) { return std::make_shared<DryBackend>(target); }
+std::shared_ptr<Backend> make_dry_backend(Target target, int sm_count) {
+  return std::make_shared<DryBackend>(target, sm_count);
+}
 
 }  // namespace smalt::runtime

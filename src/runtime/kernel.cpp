@@ -6,6 +6,7 @@
 
 #include "lang/trace.h"
 #include "runtime/call.h"
+#include "runtime/observers.h"
 #include "runtime/specialization.h"
 #include "runtime/tensor_facts.h"
 #include "support/diagnostics.h"
@@ -84,7 +85,8 @@ class Kernel::State {
     return first != nullptr ? first->device() : Device::best();
   }
 
-  std::shared_ptr<Specialization> specialize(const std::vector<Argument>& arguments, const Device& device) {
+  std::shared_ptr<Specialization> specialize(const std::vector<Argument>& arguments, const Device& device,
+                                             bool is_timed = false) {
     const std::optional<Target> target = device.target();
     if (!target) {
       fail(
@@ -94,27 +96,30 @@ class Kernel::State {
     }
     Signature signature(arguments.size());
     std::ranges::transform(arguments, signature.begin(), type_of);
-    return specialize(signature, *target, &arguments,
+    return specialize(signature, *target, is_timed, &arguments,
                       [&](int argument, int axis) { return tensor_in(arguments[argument])->shape()[axis]; });
   }
 
-  /// `arguments`, if given, only put sizes into messages.
-  std::shared_ptr<Specialization> specialize(const Signature& signature, Target target,
+  /// `arguments`, if given, only put sizes into messages. The last of a timed kernel is not the author's.
+  std::shared_ptr<Specialization> specialize(const Signature& signature, Target target, bool is_timed,
                                              const std::vector<Argument>* arguments, const Extents& extent) {
     const std::lock_guard lock(mutex_);
+    if (runtime::observers().compiles_afresh && !specializations_.empty())
+      return std::make_shared<Specialization>(trace(signature, target, is_timed, arguments, extent));
     const auto is_as_fixed = [&](const auto& fixed) {
       return extent(fixed.first.first, fixed.first.second) == fixed.second;
     };
     for (const std::shared_ptr<Specialization>& known : specializations_) {
       if (known->traced.signature == signature && known->traced.target == target &&
+          known->traced.is_timed == is_timed &&
           std::ranges::all_of(known->traced.launch.fixed_extents, is_as_fixed))
         return known;
     }
     std::vector<std::string>& names = options_.argument_names;
     while (names.size() < signature.size()) names.push_back(fmt::format("argument {}", names.size()));
-    check(signature, target);
+    if (!is_timed) check(signature, target);
     return specializations_.emplace_back(
-        std::make_shared<Specialization>(trace(signature, target, arguments, extent)));
+        std::make_shared<Specialization>(trace(signature, target, is_timed, arguments, extent)));
   }
 
   const std::string& place() const { return place_; }
@@ -152,9 +157,10 @@ class Kernel::State {
     }
   }
 
-  ir::Function trace(const Signature& signature, Target target, const std::vector<Argument>* arguments,
-                     const Extents& extent) const {
+  ir::Function trace(const Signature& signature, Target target, bool is_timed,
+                     const std::vector<Argument>* arguments, const Extents& extent) const {
     ir::Function function{options_.name, target, signature, options_.argument_names, where_};
+    function.is_timed = is_timed;
     function.compute.count = options_.warps;
     function.launch.cluster_blocks = options_.cluster_blocks;
     function.allows_conversions = options_.conversions == Conversion::allowed;
@@ -171,7 +177,7 @@ class Kernel::State {
     lang::Trace trace(function, {describe, extent});
     std::vector<Traced> traced;
     traced.reserve(signature.size());
-    for (int index = 0; index < std::ssize(signature); ++index) {
+    for (int index = 0; index < std::ssize(signature) - (is_timed ? 1 : 0); ++index) {
       traced.push_back(signature[index].is_tensor ? Traced(trace.tensor_argument(index))
                                                   : Traced(trace.scalar_argument(index)));
     }
@@ -193,10 +199,12 @@ Kernel::Kernel(Definition definition, KernelOptions options, SourceLocation wher
 
 CompiledKernel Kernel::compile(const Signature& signature, Target target,
                                const std::vector<Shape>& shapes) const {
-  return CompiledKernel(state_->specialize(signature, target, nullptr, [&](size_t argument, size_t axis) {
-    return argument < shapes.size() && axis < shapes[argument].size() ? std::optional(shapes[argument][axis])
-                                                                      : std::nullopt;
-  }));
+  return CompiledKernel(
+      state_->specialize(signature, target, false, nullptr, [&](size_t argument, size_t axis) {
+        return argument < shapes.size() && axis < shapes[argument].size()
+                   ? std::optional(shapes[argument][axis])
+                   : std::nullopt;
+      }));
 }
 
 CompiledKernel Kernel::compile(const std::vector<Argument>& arguments) const {
@@ -205,19 +213,42 @@ CompiledKernel Kernel::compile(const std::vector<Argument>& arguments) const {
 
 CompiledKernel Kernel::launch(const std::vector<Argument>& arguments, const LaunchOptions& options) const {
   const Device device = state_->device_of(arguments);
-  std::shared_ptr<Specialization> compiled = state_->specialize(arguments, device);
+  const std::shared_ptr<Specialization> compiled = state_->specialize(arguments, device);
   const runtime::Call call(compiled->lowered, arguments);
   call.check();
   const int64_t blocks = call.block_count(options.blocks);
+  const runtime::Observers& observers = runtime::observers();
+  if (observers.on_launch) observers.on_launch(CompiledKernel(compiled), compiled->traced, arguments);
   runtime::Backend& backend = device.backend();
-  if (blocks == 0 || backend.info().is_dry) return CompiledKernel(std::move(compiled));
+  if (blocks == 0 || backend.info().is_dry) return CompiledKernel(compiled);
 
-  const Specialization::Resident& resident = compiled->load_on(backend);
-  LaunchShape shape = compiled->shape();
-  shape.grid[0] = compiled->lowered.launch.grid ? std::min<int64_t>(blocks, resident.blocks) : blocks;
-  runtime::launch_checked(backend, *resident.kernel, shape, call.pack(backend), options.stream,
-                          state_->place());
-  return CompiledKernel(std::move(compiled));
+  const auto run = [&](Specialization& kernel, const runtime::Call& checked) {
+    const Specialization::Resident& resident = kernel.load_on(backend);
+    LaunchShape shape = kernel.shape();
+    shape.grid[0] = kernel.lowered.launch.grid ? std::min<int64_t>(blocks, resident.blocks) : blocks;
+    runtime::launch_checked(backend, *resident.kernel, shape, checked.pack(backend), options.stream,
+                            state_->place());
+  };
+  if (observers.timeline == nullptr || compiled->traced.region_names.empty()) {
+    run(*compiled, call);
+    return CompiledKernel(compiled);
+  }
+  const Tensor lists = runtime::make_mark_lists(compiled->lowered, blocks, device);
+  std::vector<Argument> with_lists = arguments;
+  with_lists.emplace_back(lists);
+  const std::shared_ptr<Specialization> timed = state_->specialize(with_lists, device, true);
+  run(*timed, runtime::Call(timed->lowered, with_lists));
+  runtime::add_marks(*observers.timeline, timed->traced, lists);
+  return CompiledKernel(compiled);
+}
+
+std::vector<CompiledKernel> kernels_launched_by(const std::function<void()>& work) {
+  std::vector<CompiledKernel> kernels;
+  const runtime::Setting noting(
+      runtime::observers().on_launch,
+      [&](const CompiledKernel& kernel, const auto&...) { kernels.push_back(kernel); });
+  work();
+  return kernels;
 }
 
 }  // namespace smalt

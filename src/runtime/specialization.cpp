@@ -44,6 +44,7 @@ const Specialization::Resident& Specialization::load_on(Backend& backend) {
 
 }  // namespace runtime
 
+const std::string& CompiledKernel::name() const { return compiled_->traced.name; }
 Target CompiledKernel::target() const { return compiled_->traced.target; }
 bool CompiledKernel::stores_to(int argument) const {
   return compiled_->traced.launch.uses.at(argument).is_stored;

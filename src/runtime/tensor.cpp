@@ -100,6 +100,16 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device, Sour
   return tensor;
 }
 
+Tensor Tensor::scratch(const Shape& shape, DType dtype, const Device& device, Stream stream,
+                       SourceLocation where) {
+  check_geometry(shape, {}, dtype, where);
+  std::shared_ptr<std::byte> memory =
+      device.backend().allocate_in(stream, element_count(shape) * byte_size(dtype));
+  Tensor tensor(memory.get(), shape, row_major_strides(shape), dtype, device);
+  tensor.owner_ = std::move(memory);
+  return tensor;
+}
+
 Tensor Tensor::from(std::span<const float> values, const Shape& shape, DType dtype, const Device& device,
                     SourceLocation where) {
   Tensor tensor = empty(shape, dtype, device, where);
@@ -113,16 +123,23 @@ void Tensor::assign(std::span<const float> values, SourceLocation where) const {
          fmt::format("{} values were given for a tensor of {}, which holds {}", values.size(),
                      shape_text(shape_), element_count(shape_)));
   }
-  const Shape packed = row_major_strides(shape_);
-  for (int axis = 0; axis < rank() && !values.empty(); ++axis) {
-    if (is_read_only_ || (shape_[axis] > 1 && strides_[axis] != packed[axis]))
-      fail(ErrorCode::invalid_argument, where,
-           fmt::format("{} is read-only or not row-major", to_string(*this)), "fill a new tensor");
-  }
   const size_t size = byte_size(dtype_);
   std::vector<std::byte> bytes(values.size() * size);
   for (size_t index = 0; index < values.size(); ++index)
     encode(values[index], dtype_, &bytes[index * size], where);
+  assign_bytes(bytes, where);
+}
+
+void Tensor::assign_bytes(std::span<const std::byte> bytes, SourceLocation where) const {
+  const Shape packed = row_major_strides(shape_);
+  for (int axis = 0; axis < rank() && !bytes.empty(); ++axis) {
+    if (is_read_only_ || (shape_[axis] > 1 && strides_[axis] != packed[axis]))
+      fail(ErrorCode::invalid_argument, where,
+           fmt::format("{} is read-only or not row-major", to_string(*this)), "fill a new tensor");
+  }
+  if (bytes.size() != footprint().size())
+    fail(ErrorCode::shape_mismatch, where,
+         fmt::format("{} does not have {} bytes", to_string(*this), bytes.size()));
   device_.backend().upload(static_cast<std::byte*>(data_), bytes);
 }
 

@@ -1,6 +1,7 @@
 // Devices, contexts, streams, events and memory. Device 0 is a Hopper card and device 1 a Volta one, which
 // Smalt does not compile for.
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
@@ -16,6 +17,10 @@ struct CUevent_st {
   std::optional<std::chrono::steady_clock::time_point> recorded;
 };
 
+struct CUmemPoolHandle_st {
+  CUdevice device;
+};
+
 namespace smalt::stand_in {
 namespace {
 
@@ -25,6 +30,7 @@ bool is_initialized = false;
 // gone.
 thread_local std::array<CUcontext, 64> context_stack;
 thread_local size_t context_depth = 0;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 CUcontext new_context(CUdevice device) {
   static auto& contexts = *new std::deque<CUctx_st>;  // Outlives the statics that unload modules at exit.
@@ -229,6 +235,39 @@ CUresult cuMemFree(CUdeviceptr pointer) {
   --controls().live_allocations;
   return CUDA_SUCCESS;
 }
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  STAND_IN_ENTER(false);
+  STAND_IN_REQUIRE(properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                       properties->handleTypes == CU_MEM_HANDLE_TYPE_NONE &&
+                       properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                       is_device(properties->location.id) &&
+                       std::ranges::count(properties->reserved, 0) == sizeof(properties->reserved),
+                   CUDA_ERROR_INVALID_VALUE);
+  static std::deque<CUmemPoolHandle_st> pools;
+  *pool = &pools.emplace_back(CUmemPoolHandle_st{properties->location.id});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute attribute, void* /*value*/) {
+  STAND_IN_ENTER(false);
+  return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* pointer, size_t size, CUmemoryPool pool, CUstream /*stream*/) {
+  STAND_IN_ENTER();
+  STAND_IN_REQUIRE(
+      pool->device == current_context()->device && capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
+      CUDA_ERROR_INVALID_VALUE);
+  return cuMemAlloc(pointer, size);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream /*stream*/) { return cuMemFree(pointer); }
 
 CUresult cuMemcpyHtoD(CUdeviceptr destination, const void* source, size_t size) {
   STAND_IN_ENTER();
