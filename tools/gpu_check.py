@@ -5,7 +5,7 @@ that hangs or faults costs only its own row. Needs NumPy and ml_dtypes.
 """
 
 import argparse
-import importlib
+import importlib.util
 import json
 import os
 import shlex
@@ -47,15 +47,23 @@ OTHER_KERNELS = [
     "attention --shape 1x4x200x64 --kv-heads 2 --keys 333 --causal --dtype f16",
     "attention --shape 1x1x150x256 --shape 1x1x70x100 --causal --packed",
     "softmax --shape 77x1000 --shape 3x8192 --shape 2x50257 --packed",
+    "attention --shape 2x8x1x128 --kv-heads 2 --keys 9000",
+    "matmul --shape 8x520x8192 --shape 100x72x4000 --dtype f32",
+    "layer_norm --shape 77x1000 --shape 2x262144",
     "rms_norm --shape 77x1000 --shape 3x8192 --shape 2x50257 --dtype f32",
 ]
-# Each with its size on a card, and in a rehearsal.
-OTHER_SPEEDS = [
-    ("attention", "4x16x4096x128", "1x1x128x128"),
-    ("attention --causal", "4x16x4096x128", "1x1x128x128"),
-    ("softmax", "16384x4096", "8x4096"),
-    ("rms_norm", "16384x4096", "8x4096"),
-]
+# Of `smalt bench suite`, each with its time limit.
+FAMILIES = {
+    "matmul": 60,
+    "attention": 100,
+    "unaligned": 30,
+    "quantized": 40,
+    "grouped": 30,
+    "decoding": 30,
+    "rows": 40,
+    "backward": 30,
+    "dtypes": 30,
+}
 SWEEP = [
     "--b-order row",
     "--cluster 1",
@@ -160,6 +168,23 @@ class Check:
             result.summary += "; cuBLAS did not load, so pass --cublas"
         return result
 
+    def suite(self, words: str, limit: float) -> Result:
+        """Also saves its rows beside the results, for `smalt bench suite --results`."""
+        result = self.smalt(f"bench suite {words} --json", limit)
+        lines = [line for line in result.output.splitlines() if line.startswith('{"name"')]
+        with self.options.results.with_suffix(".suite.jsonl").open("a") as rows:
+            rows.writelines(f"{line}\n" for line in lines)
+        records = [json.loads(line) for line in lines]
+        ratios = [
+            theirs / each["seconds"]
+            for each in records
+            for theirs in each.get("peers", {}).values()
+            if isinstance(theirs, float)
+        ]
+        result.summary += "".join(f"{each['name']}: {each['error']}; " for each in records if "error" in each)
+        result.summary += f"{min(ratios):.2f}x to {max(ratios):.2f}x the peers" if ratios else ""
+        return result
+
     def steps(self) -> Iterator[Step]:
         for path in sorted(CORPUS.glob("cases/*/expect.json")):
             if "fault" not in json.loads(path.read_text()) and not path.parent.name.startswith("sm1"):
@@ -171,9 +196,11 @@ class Check:
         sizes = (32, 48) if self.options.rehearse else (4096, 8192)
         for size in sizes:
             yield Step("speed", f"matmul {size}", partial(self.bench, f"matmul --shape {size}x{size}x{size}"), 45)
-        for name, large, small in OTHER_SPEEDS:
-            shape = small if self.options.rehearse else large
-            yield Step("speed", f"{name} {shape}", partial(self.bench, f"{name} --shape {shape}"), 45)
+        if not self.options.rehearse:
+            for family, seconds in FAMILIES.items():
+                yield Step("library", family, partial(self.suite, family), seconds)
+        elif importlib.util.find_spec("torch"):
+            yield Step("library", "every family", partial(self.suite, "--rehearse"), 120)
         for size in sizes:
             for variant in SWEEP:
                 problem = f"matmul --shape {size}x{size}x{size} {variant}"
@@ -189,12 +216,13 @@ def installed_cublas() -> str:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--smalt", default=str(ROOT / "build/release/smalt"), help="the smalt command")
+    parser.add_argument("--package", default=str(ROOT / "build/release/python"), help="holds Smalt's Python package")
     parser.add_argument("--device", default="auto", help="cuda:N, or auto for the first Hopper card")
     parser.add_argument("--rehearse", action="store_true", help="use small sizes, and by default the emulator")
     parser.add_argument("--only", default="", metavar="TEXT", help="run the rows whose section and name hold this")
     parser.add_argument("--results", type=Path, default=ROOT / "build/gpu-check.jsonl", help="gets a line for each row")
     parser.add_argument("--cublas", default=installed_cublas(), help="the cuBLAS library")
-    parser.add_argument("--seconds", type=float, default=450, help="rows that might end after this are skipped")
+    parser.add_argument("--seconds", type=float, default=570, help="rows that might end after this are skipped")
     parser.add_argument("--row-seconds", type=float, help="one time limit for every row, in place of its own")
     return parser.parse_args()
 
@@ -203,6 +231,8 @@ def main() -> int:
     options = parse_options()
     deadline = time.monotonic() + options.seconds
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # A kernel from the driver's cache has no JIT log.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [options.package, os.environ.get("PYTHONPATH")]))
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     check = Check(options)
     print(check.choose_device())
     if options.rehearse:
@@ -210,6 +240,7 @@ def main() -> int:
 
     outcomes: list[tuple[str, str]] = []
     options.results.parent.mkdir(parents=True, exist_ok=True)
+    options.results.with_suffix(".suite.jsonl").unlink(missing_ok=True)
     with options.results.open("w") as results:
         for step in check.steps():
             if options.only not in f"{step.section} {step.name}":

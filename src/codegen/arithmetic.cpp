@@ -108,6 +108,42 @@ Term apply(Emitter& emitter, Op op, std::string_view instruction, DType dtype, s
   return result;
 }
 
+/// Before Hopper, `bf16` has only the fused form.
+Term apply_to_pairs(Emitter& emitter, Op op, DType dtype, const std::vector<Term>& pairs) {
+  constexpr int64_t kOnes = 0x3f803f80, kSigns = 0x80008000;
+  Writer& out = emitter.out;
+  const Term &a = pairs[0], &b = pairs[1];
+  if (op == Op::fma) return out.compute32(fmt::format("fma.rn.{}x2", name_of(dtype)), {a, b, pairs[2]});
+  if (dtype == f16 || emitter.function.limits().has_tma())
+    return out.compute32(fmt::format("{}.rn.{}x2",
+                                     op == Op::add        ? "add"
+                                     : op == Op::subtract ? "sub"
+                                                          : "mul",
+                                     name_of(dtype)),
+                         {a, b});
+  const Term constant = out.in_register(Term::of(op == Op::add        ? kOnes
+                                                 : op == Op::subtract ? kOnes | kSigns
+                                                                      : kSigns));
+  return op == Op::multiply ? out.compute32("fma.rn.bf16x2", {a, b, constant})
+                            : out.compute32("fma.rn.bf16x2", {b, constant, a});
+}
+
+Elements in_pairs(Emitter& emitter, const ir::Operation& operation, DType dtype) {
+  Elements results(emitter.element_count(operation.result));
+  for (size_t index = 0; index < results.size(); index += 2) {
+    const size_t next = std::min(index + 1, results.size() - 1);
+    std::vector<Term> pairs;
+    for (ir::ValueId operand : operation.operands) {
+      const std::array both{emitter.element(operand, index), emitter.element(operand, next)};
+      pairs.push_back(emitter.out.in_register(emitter.words(dtype, both)[0]));
+    }
+    const Term pair = apply_to_pairs(emitter, operation.op, dtype, pairs);
+    results[next] = {pair, 1};
+    results[index] = {pair, 0};
+  }
+  return results;
+}
+
 }  // namespace
 
 Term emit_binary(Emitter& emitter, Op op, DType dtype, Term left, Term right) {
@@ -118,6 +154,10 @@ Term emit_binary(Emitter& emitter, Op op, DType dtype, Term left, Term right) {
 bool emit_arithmetic(Emitter& emitter, const ir::Operation& operation) {
   if (operation.op > Op::select) return false;
   const DType dtype = emitter.function[operation.operands.back()].type.dtype;
+  if (has_paired_form(operation.op, dtype)) {
+    emitter.define(operation.result, in_pairs(emitter, operation, dtype));
+    return true;
+  }
   const std::string instruction = instruction_for(operation.op, dtype);
   Elements results(emitter.element_count(operation.result));
   Elements inputs(operation.operands.size());

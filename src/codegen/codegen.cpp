@@ -31,6 +31,8 @@ std::string launch_directives(const ir::Function& function) {
     text += fmt::format(".reqnctapercluster {}\n", blocks);
   }
   if (function.registers_at_launch != 0) text += fmt::format(".maxnreg {}\n", function.registers_at_launch);
+  // The stages leave no room for a second block, so the assembler must not spill to make one fit.
+  if (function.registers_at_launch == 0 && function.loader != ir::Loader::none) text += ".minnctapersm 1\n";
   return text;
 }
 

@@ -193,6 +193,11 @@ struct Ring {
 enum class Loader : uint8_t { none, one_thread, warpgroup };
 
 /// One kernel, specialised for a signature and a target.
+inline bool has_paired_form(Op op, DType dtype) {
+  return (dtype == f16 || dtype == bf16) &&
+         (op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::fma);
+}
+
 /// A mark is the clock above a code: twice the region's number, plus 2 for its start or 3 for its end.
 inline constexpr int kMarkCodeBits = 16;
 inline constexpr int kMostMarks = 2048;  ///< Of one warpgroup in a launch.

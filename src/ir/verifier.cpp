@@ -80,8 +80,9 @@ class Verifier {
     }
     require(function_[operation.result].type.dtype == (is_comparison(operation.op) ? boolean : input),
             operation, "wrong result dtype");
-    require(operation.op == Op::select || input == boolean || bit_size(input) >= 32, operation,
-            "narrow arithmetic");
+    require(operation.op == Op::select || input == boolean || bit_size(input) >= 32 ||
+                has_paired_form(operation.op, input),
+            operation, "narrow arithmetic");
   }
 
   void check_cell(const Operation& operation, ValueId cell, ValueId value) const {

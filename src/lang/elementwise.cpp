@@ -1,7 +1,10 @@
 #include <smalt/math.h>
 
+#include <algorithm>
+
 #include "lang/operands.h"
 #include "support/diagnostics.h"
+#include "support/float_format.h"
 
 namespace smalt {
 namespace {
@@ -10,6 +13,20 @@ using ir::Op;
 using lang::Trace;
 
 enum class Domain : uint8_t { numbers, floats, integers, bits };
+
+/// Whether the card does this on two 16-bit floats at once, with no operand rounded first.
+bool works_on_pairs(Trace& trace, Op op, DType dtype, std::initializer_list<Operand> operands) {
+  const auto is_exact = [&](double number) {
+    return decode_float(encode_float(number, dtype), dtype) == number;
+  };
+  const auto has_dtype = [&](const Operand& operand) {
+    if (const auto* real = std::get_if<double>(&operand.content())) return is_exact(*real);
+    if (const auto* whole = std::get_if<int64_t>(&operand.content()))
+      return is_exact(static_cast<double>(*whole));
+    return lang::dtype_of(trace, operand) == dtype;
+  };
+  return ir::has_paired_form(op, dtype) && std::ranges::all_of(operands, has_dtype);
+}
 
 Value apply(Op op, Domain domain, std::initializer_list<Operand> operands) {
   Trace& trace = Trace::at(operands.begin()->where());
@@ -21,8 +38,10 @@ Value apply(Op op, Domain domain, std::initializer_list<Operand> operands) {
   const bool is_logic = dtype == boolean && domain == Domain::bits;
   if (!is_logic) dtype = domain == Domain::floats && !is_float(dtype) ? f32 : lang::arithmetic_dtype(dtype);
 
-  // Narrow floats compute in f32 and round once, which for one operation gives the exactly rounded result.
-  const DType working = is_logic ? boolean : lang::working_dtype(dtype);
+  // Other narrow floats compute in f32 and round once, which for one operation gives the exactly rounded
+  // result.
+  const DType working =
+      is_logic || works_on_pairs(trace, op, dtype, operands) ? dtype : lang::working_dtype(dtype);
   std::vector<ir::ValueId> inputs;
   for (const Operand& operand : operands) inputs.push_back(lang::convert(trace, operand, working));
   if ((op == Op::divide || op == Op::remainder) && !is_float(dtype) &&

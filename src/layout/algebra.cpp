@@ -105,6 +105,36 @@ std::pair<Digits, Digits> lanes_and_warps(const Layout& layout) {
   return {lanes, warps};
 }
 
+int run_length(const Layout& layout, int axis) {
+  int run = layout.vector_width(axis, 16);
+  for (const Digit& lane : lanes_and_warps(layout).first)
+    run *= lane.axis == axis && lane.stride == run ? 2 : 1;
+  return run;
+}
+
+Layout neighbours_first(const Layout& layout, int axis) {
+  Digits registers = layout.registers();
+  std::ranges::stable_partition(registers,
+                                [&](const Digit& digit) { return digit.axis == axis && digit.stride == 1; });
+  return {layout.shape(), registers, layout.threads()};
+}
+
+std::optional<Layout> with_longer_runs(const Layout& layout, int axis) {
+  const int run = run_length(layout, axis);
+  Digits registers = layout.registers();
+  auto [lanes, warps] = lanes_and_warps(layout);
+  const auto next = std::ranges::find_if(
+      registers, [&](const Digit& digit) { return digit.axis == axis && digit.stride == run; });
+  const auto lane = std::ranges::find_if(lanes, [&](const Digit& digit) { return digit.axis != axis; });
+  if (next == registers.end() || next->extent % 2 != 0 || lane == lanes.end() ||
+      lane->axis == Digit::kReplicated)
+    return std::nullopt;
+  *next = {next->extent / 2, axis, 2 * run};
+  registers.insert(next, std::exchange(*lane, {2, axis, run}));
+  lanes.insert(lanes.end(), warps.begin(), warps.end());
+  return Layout(layout.shape(), registers, lanes);
+}
+
 Layout project(const Layout& layout, const Shape& shape, const Shape& kept) {
   const auto moved = [&](const Digit& digit) {
     const bool is_kept = digit.axis != Digit::kReplicated && kept[digit.axis] >= 0;

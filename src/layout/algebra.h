@@ -24,6 +24,13 @@ int64_t possible_bits(const Digits& digits, int axis, int64_t step = 1, int64_t 
 /// The digits of the lane within a warp, and those of the warp.
 std::pair<Digits, Digits> lanes_and_warps(const Layout& layout);
 
+/// How many elements lie side by side along `axis` in one access by a warp.
+int run_length(const Layout& layout, int axis);
+/// The same registers in another order, with those that are neighbours along `axis` first.
+Layout neighbours_first(const Layout& layout, int axis);
+/// With twice the run along `axis`, by trading a bit of the register's number for one of the lane's.
+std::optional<Layout> with_longer_runs(const Layout& layout, int axis);
+
 /// For a tile of `shape` whose axis `kept[i]` is `layout`'s axis i, where that is not negative. Such a tile
 /// broadcasts to `layout`, and is what is left of reducing it.
 Layout project(const Layout& layout, const Shape& shape, const Shape& kept);

@@ -61,8 +61,8 @@ void attend(const Head& head, const Value& i, const Sight& sight, const Value& s
   }
   const Ref last_values = values(end - 1);
   take_turns([&] { mma(result, weights, last_values); });
-  store(head.out.tile({i, 0}, {m, d}), softmax.normalized(result.value()));
   if (head.log_sum_exp) store(head.log_sum_exp->tile({i}, {m}), reshape(softmax.log_sum_exp(), {m}));
+  store(head.out.tile({i, 0}, {m, d}), softmax.normalized(result.value()));
 }
 
 Kernel dense_kernel(const Config& config) {

@@ -34,6 +34,8 @@ void decode_tiles(std::span<const Ref> tensors, const Value& scale, const Value&
                 piece = is_paged ? config.page_keys : n;
   const Shape tile{kRows / m, m, d};
   const Ring key_ring, value_ring;
+  // Wide queries do not fit the registers beside the result.
+  const std::optional<Ref> parked = d > 128 ? std::optional(shared({kRows, d}, q.dtype())) : std::nullopt;
   let_next_kernel_start();
   for (const auto& index : tiles(out, Shape{1, 1, tile[0], m, d}, {.cluster_blocks = 1})) {
     const Value batch = index[0] % q.extent(0), split = index[0] / q.extent(0);
@@ -57,13 +59,18 @@ void decode_tiles(std::span<const Ref> tensors, const Value& scale, const Value&
     const auto [begin, end] = sight.key_steps(i * m, m, n);
     const Value share = parts(end - begin, out.extent(0) / q.extent(0)), first = begin + split * share;
     const Value queries = reshape(keep_padding(load(q[batch][head].tile({heads, i, 0}, tile))), {kRows, d});
+    if (parked) {
+      sync_threads();
+      store(*parked, queries);
+      sync_threads();
+    }
     RunningSoftmax softmax(kRows, scale, config.form);
     Accumulator result({kRows, d});
     for (const Value& j : range(first, minimum(first + share, end))) {
       std::vector<Value> scores;
       for (const Ref& keys : key_ring.fetch(pieces(k, j))) {
         Accumulator part({kRows, piece});
-        mma(part, queries, keys.transposed());
+        mma(part, parked ? Factor(*parked) : Factor(queries), keys.transposed());
         scores.push_back(keep_padding(part.value()));
       }
       const Value key = iota({kRows, n}, 1) + j * n, query = iota({kRows, 1}, 0) % m + i * m;

@@ -70,7 +70,7 @@ void for_each_config(const MatmulSizes& sizes, Target target, int sm_count, bool
                              {16, 128},
                              {16, 64}}) {
     const bool is_swapped = is_quantized || m < 64;
-    if (m * n > most_area || (m < 64 && sizes.m > m)) continue;
+    if (m * n > most_area || (sizes.dtype == f32 && n > 64) || (m < 64 && sizes.m > m)) continue;
     // Blocks pair up along M, and an odd count there leaves one of a pair idle.
     const bool may_pair =
         is_large_card(target) && sm_count > 1 && m == 128 && sizes.m > m && !is_swapped && !works_alone;

@@ -115,7 +115,7 @@ Kernel norm_backward_kernel(const RowConfig& config, bool is_centred) {
                            .cluster_blocks = config.cluster_blocks});
 }
 
-constexpr int kSummedRows = 16, kSummedColumns = 256;
+constexpr int kSummedRows = 16, kSummedColumns = 128;
 
 /// Takes (out, gradient), or those with (x, normals) to weigh the gradient by the normal form. Each row of
 /// `out` gets the sums of its own share of the rows.
@@ -166,7 +166,7 @@ void check_floats(std::string_view operation, const Named& given, const Shape& s
 
 RowConfig config_for(std::string_view operation, const Tensor& x, int inputs) {
   check_floats(operation, {"x", x}, x.shape(), "");
-  return choose_row_config(x.shape().back(), inputs, target_of(x));
+  return choose_row_config(x.shape().back(), inputs, target_of(x), x.device().sm_count());
 }
 
 void check_vector(std::string_view operation, const Named& vector, const Tensor& x) {

@@ -13,7 +13,9 @@ Value unpack(const Value& words, DType dtype, int offset) {
   const int64_t n = words.shape()[0];
   const int power = dtype == f16 ? 1024 : 128;
   const int power_bits = dtype == f16 ? 0x64006400 : 0x43004300;
-  const Value pairs = ((expand_dims(words, 3) >> 4 * iota({4}, 0)) & 0x000f000f) | power_bits;
+  // (a & b) | c, which the assembler would make two instructions of.
+  const Value pairs = inline_ptx("lop3.b32 $0, $1, $2, $3, 0xea;", i32,
+                                 {expand_dims(words, 3) >> 4 * iota({4}, 0), 0x000f000f, power_bits});
   const Value numbers = reshape(bitcast(pairs, dtype), {n, 4, 16, 2});
   return reshape(transpose(numbers, {0, 2, 1, 3}), {n, kDepth}) - (power + offset);
 }

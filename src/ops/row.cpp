@@ -44,17 +44,16 @@ void merge_leading_axes(std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-RowConfig choose_row_config(int64_t length, int inputs, Target target) {
-  constexpr int64_t kTileElements = 4096, kMostBlocks = 8;
+RowConfig choose_row_config(int64_t length, int inputs, Target target, int sm_count) {
+  constexpr int64_t kTileElements = 4096;
+  const int64_t most_blocks = has_clusters(target) ? std::bit_floor(std::min<unsigned>(sm_count, 8)) : 1;
   const int64_t most_in_block = inputs == 1 ? 32768 : 8192;
-  if (length > most_in_block * (has_clusters(target) ? kMostBlocks : 1))
-    return {1, most_in_block / 2, 1, true};
-  // Blocks that are half full can share a multiprocessor, so that one loads while the other stores.
+  if (length > most_in_block * most_blocks) return {1, 2 * kTileElements / inputs, 1, true};
+  // Small blocks can share a multiprocessor, so that one loads while the other stores.
   const auto ceiling = [](int64_t x) {
     return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x)));
   };
-  const int64_t blocks =
-      has_clusters(target) ? std::min(ceiling(parts(length, most_in_block / 2)), kMostBlocks) : 1;
+  const int64_t blocks = std::min(ceiling(parts(length, 2 * kTileElements / inputs)), most_blocks);
   // Four widths an octave keep both the idle registers and the number of kernels small.
   const int64_t share = parts(length, blocks), octave = ceiling(share);
   const int64_t step = octave <= 1024 ? octave : std::max<int64_t>(octave / 8, 1024);

@@ -16,7 +16,7 @@ struct RowConfig {
 };
 
 /// `inputs` is how many tensors of such rows a kernel holds at once.
-RowConfig choose_row_config(int64_t length, int inputs, Target target);
+RowConfig choose_row_config(int64_t length, int inputs, Target target, int sm_count);
 
 /// A tile of rows. Whether one block holds it, a cluster does, or nobody can, it looks like a sequence of
 /// parts.

@@ -31,13 +31,6 @@ struct Reason {
 };
 
 /// How many elements along `axis` one instruction of a warp covers without a gap.
-int run_length(const Layout& layout, int axis) {
-  int run = layout.vector_width(axis, 16);
-  for (const Digit& lane : layout::lanes_and_warps(layout).first)
-    run *= lane.axis == axis && lane.stride == run ? 2 : 1;
-  return run;
-}
-
 /// Tiles joined by pointwise operations and cells form a group with one layout. A group takes the first
 /// layout that reaches it, so there is no search; an operation that wanted another gets a conversion.
 class Inference {
@@ -296,9 +289,16 @@ class Inference {
     const int axis = view.contiguous_axis(function_);
     const int size = byte_size(view.dtype);
     const int64_t elements = element_count(view.shape);
+    if (const Layout& held = *function_[tile].layout;
+        access.op == Op::load && axis >= 0 && held.vector_width(axis, 2) == 1) {
+      const Layout reordered = layout::neighbours_first(held, axis);
+      if (reordered.vector_width(axis, 16) * size >= kNarrowRunBytes)
+        return append_converted(builder, std::move(access), reordered, {Op::load, builder.where()});
+    }
     if (view.is_shared() || has_anchors_ || !function_.allows_conversions || axis < 0 ||
         view.shape[axis] * size < 2 * kNarrowRunBytes || elements < warps_ * kWarpSize ||
-        elements > kMostElements || run_length(*function_[tile].layout, axis) * size >= kNarrowRunBytes) {
+        elements > kMostElements ||
+        layout::run_length(*function_[tile].layout, axis) * size >= kNarrowRunBytes) {
       return builder.append(std::move(access));
     }
     const Reason reason{access.op, access.where};

@@ -2,6 +2,8 @@
 #include <bit>
 
 #include "ir/tma.h"
+#include "layout/algebra.h"
+#include "layout/conversion.h"
 #include "layout/fragments.h"
 #include "passes/chunker.h"
 #include "passes/passes.h"
@@ -105,11 +107,29 @@ class StoreLowering {
       if (operation.op == Op::store && argument != kShared && !is_observed && fits_tma(builder, operation)) {
         store_in_chunks(builder, operation);
       } else {
+        if (operation.op == Op::store && argument != kShared) fill_sectors(builder, operation);
         builder.append(std::move(operation));
       }
       if (needs_order) builder.effect(Op::sync_role);
     }
     region = std::move(lowered);
+  }
+
+  /// A row of a product's 16-bit result gives a warp half a sector at a time. Shuffles make that a whole one.
+  void fill_sectors(Builder& builder, Operation& store) const {
+    constexpr int kHalfSector = 16;
+    const View view = origins_.view(store.operands[1]);
+    const int axis = view.contiguous_axis(function_);
+    ValueId& tile = store.operands[0];
+    if (!has_products_ || !function_.allows_conversions || axis < 0 || !function_[tile].layout ||
+        vector_bytes(function_, view) < 4)
+      return;
+    const Layout held = *function_[tile].layout;
+    if (layout::run_length(held, axis) * byte_size(view.dtype) != kHalfSector) return;
+    const std::optional<Layout> wider = layout::with_longer_runs(held, axis);
+    if (!wider || !layout::plan_exchange(held, *wider)) return;
+    const Type type = function_[tile].type;
+    tile = builder.laid_out(builder.value(Op::convert_layout, type, {tile}), *wider);
   }
 
   void forget_reads_changed_by(const Operation& operation) {
@@ -247,6 +267,7 @@ class StoreLowering {
   const Hazards& hazards_;
   Warps warps_;
   bool has_wgmma_ = contains(function_.body, Op::mma) && !contains(function_.body, Op::tma_commit);
+  bool has_products_ = any_within(function_.body, [](const Operation& each) { return is_product(each.op); });
   bool is_authors_ = is_synchronized_by_author(function_);
   std::unordered_set<ValueId> accumulators_ =
       function_.accumulator_lanes ? accumulators_of(function_) : std::unordered_set<ValueId>();

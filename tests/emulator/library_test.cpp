@@ -84,7 +84,7 @@ class MutatedMatmul {
   std::vector<std::string> lines;
 
  private:
-  Kernel fresh_kernel() const { return ops::matmul_kernel(config_, false, ops::Activation::none); }
+  Kernel fresh_kernel() const { return ops::matmul_kernel(config_); }
 
   ops::MatmulConfig config_;
   Device device_;

@@ -1,1 +1,1 @@
-smalt_test(ops SOURCES library_test.cpp matmul_test.cpp USES smalt_bench)
+smalt_test(ops SOURCES library_test.cpp matmul_test.cpp shipped_test.cpp USES smalt_bench)

@@ -10,6 +10,7 @@ using bench::AttentionProblem;
 using bench::MatmulProblem;
 using bench::Problem;
 using bench::RowProblem;
+using enum bench::RowOperation;
 
 void expect_correct(const Problem& problem, const Device& device) {
   SCOPED_TRACE(problem.description() + " on " + device.description());
@@ -46,7 +47,7 @@ TEST(Attention, TakesEmptyTensors) {
 }
 
 TEST(Attention, TakesTurnsAndOverlapsTheSoftmaxOnHopper) {
-  const std::string ptx = AttentionProblem{1, 1, 1, 4096, 4096, 128}.compile(Target::sm_90a).ptx();
+  const std::string ptx = Problem(AttentionProblem{1, 1, 1, 4096, 4096, 128}).compile(Target::sm_90a).ptx();
   EXPECT_THAT(ptx, HasSubstr("bar.arrive"));
   const size_t scores_done = ptx.find("wgmma.wait_group.sync.aligned 1");
   EXPECT_EQ(occurrences(ptx.substr(scores_done,
@@ -67,10 +68,10 @@ TEST(Attention, NamesWhatDoesNotFit) {
 TEST(Rows, MatchFloat64AtAnyLength) {
   int count = 0;
   for (int64_t length : {1, 3, 8, 96, 511, 1000, 4096, 5001, 24576, 24577, 70000}) {
-    for (bool is_softmax : {true, false}) {
+    for (auto operation : {softmax, rms_norm}) {
       const bench::Setup setup{std::array{bf16, f32, f16}.at(count % 3), 1, count % 4 < 2 ? 0 : 8};
-      expect_correct({RowProblem{is_softmax, length > 4096 ? 3 : 37, length, setup}},
-                     small_card(1, kTargets.at(count++ % kTargets.size())));
+      expect_correct({RowProblem{operation, length > 4096 ? 3 : 37, length, setup}},
+                     small_card(3, kTargets.at(count++ % kTargets.size())));
     }
   }
 }
@@ -84,53 +85,6 @@ TEST(Rows, TakeAnyRankAndStrides) {
   EXPECT_THAT(ops::softmax(filled({0, 4}, f32, 0)).to_vector(), IsEmpty());
   EXPECT_THAT(ops::rms_norm(filled({4, 0}, f32, 0), filled({0}, f32, 0)).to_vector(), IsEmpty());
 }
-
-class Shipped : public testing::TestWithParam<Target> {};
-
-TEST_P(Shipped, KernelsAssembleCleanly) {
-  std::vector<Problem> problems{
-      {MatmulProblem{4096, 4096, 4096}},
-      {MatmulProblem{.m = 4096, .n = 4096, .has_bias = true, .activation = ops::Activation::gelu}}};
-  for (int64_t size : {64, 96, 128, 256})
-    problems.emplace_back(AttentionProblem{1, 1, 1, 4096, 4096, size, size != 64});
-  for (int64_t length : {100, 4096, 24576, 100000}) {
-    for (bool is_softmax : {true, false})
-      problems.emplace_back(RowProblem{is_softmax, 1, length, {length == 4096 ? bf16 : f32}});
-  }
-  for (const Problem& problem : problems) {
-    SCOPED_TRACE(problem.description());
-    expect_clean_assembly(problem.compile(GetParam()), GetParam());
-  }
-  for (const Problem& unaligned :
-       {Problem(MatmulProblem{1024, 1023, 511, {bf16, 1, 0}}),
-        Problem(AttentionProblem{1, 1, 1, 256, 256, 100, true, {}, {bf16, 1, 0}})}) {
-    SCOPED_TRACE(unaligned.description());
-    expect_clean_assembly(unaligned.make_case(small_card(2, GetParam()))->compile(), GetParam());
-  }
-}
-
-TEST_P(Shipped, KernelsHaveNoBankConflicts) {
-  using enum bench::Order;
-  std::vector<LineProfile> lines;
-  const Device device =
-      Device::emulator({.sm_count = 2,
-                        .target = GetParam(),
-                        .strict = true,
-                        .on_profile = [&](const std::vector<LineProfile>& counted) { lines = counted; }});
-  for (const Problem& problem : {Problem(MatmulProblem{256, 256, 128}),
-                                 Problem(MatmulProblem{256, 256, 128, {}, {}, column_major, row_major}),
-                                 Problem(AttentionProblem{1, 1, 1, 256, 256, 128, true}),
-                                 Problem(AttentionProblem{1, 1, 1, 128, 256, 96}),
-                                 Problem(RowProblem{true, 4, 8192}), Problem(RowProblem{false, 4, 4096})}) {
-    expect_correct(problem, device);
-    EXPECT_THAT(lines, Not(IsEmpty()));
-    for (const LineProfile& line : lines)
-      EXPECT_EQ(line.bank_conflicts, 0) << problem.description() << " at " << line.place;
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(EveryTarget, Shipped, testing::ValuesIn(kTargets),
-                         [](const auto& each) { return std::string(name_of(each.param)); });
 
 }  // namespace
 }  // namespace smalt

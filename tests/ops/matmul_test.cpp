@@ -1,9 +1,8 @@
 #include <smalt/assembler.h>
 
 #include <bit>
-#include <set>
 
-#include "bench/matmul_case.h"
+#include "bench/problem.h"
 #include "testing/kernels.h"
 
 namespace smalt {
@@ -18,7 +17,7 @@ constexpr std::array kOrders{Order::row_major, Order::column_major};
 
 void expect_correct(const MatmulProblem& problem, int sm_count = 2, Target target = Target::sm_90a) {
   const bench::MatmulCase subject(problem, small_card(sm_count, target));
-  SCOPED_TRACE(problem.description() + " " + subject.tiles() + " seed " + std::to_string(problem.setup.seed));
+  SCOPED_TRACE(problem.description() + " seed " + std::to_string(problem.setup.seed));
   subject.run();
   const bench::Verdict verdict = subject.verify();
   EXPECT_LE(verdict.worst, 1);
@@ -27,7 +26,8 @@ void expect_correct(const MatmulProblem& problem, int sm_count = 2, Target targe
 
 std::string ptx_of(MatmulProblem problem) {
   problem.config = problem.config.value_or(MatmulConfig());
-  return problem.compile(Target::sm_90a).ptx();
+  problem.m = problem.n = problem.k = 256;
+  return bench::Problem(problem).compile(Target::sm_90a).ptx();
 }
 
 /// Each dtype and order of the inputs, at widths 256 and 208; the epilogue alternates.
@@ -59,19 +59,15 @@ TEST(Matmul, EveryMainVariantAssemblesCleanly) {
   }
 }
 
-TEST(Matmul, EveryConfigurationThatItChoosesAssemblesCleanly) {
-  std::set<MatmulConfig> chosen;
-  for (int m = 1; m < 20000; m = m * 3 / 2 + 1) {
-    for (int n = 1; n < 20000; n = n * 3 / 2 + 1)
-      chosen.insert(ops::choose_matmul_config(m, n, Target::sm_90a, 132));
-  }
-  EXPECT_EQ(ops::choose_matmul_config(4096, 4096, Target::sm_90a, 132), MatmulConfig());
-  EXPECT_EQ(ops::choose_matmul_config(8192, 8192, Target::sm_90a, 132), MatmulConfig());
-  for (const MatmulConfig& config : chosen) {
-    const std::string ptx = ptx_of({.has_bias = true, .activation = Activation::gelu, .config = config});
-    EXPECT_THAT(blemishes_in(assemble(ptx, Target::sm_90a).report), IsEmpty())
-        << config.tile_m << " x " << config.tile_n;
-  }
+TEST(Matmul, TheCostModelFillsTheCard) {
+  const auto best = [](int64_t m, int64_t n, int64_t k) {
+    return ops::rank_matmul_configs({m, n, k}, Target::sm_90a, 132).front();
+  };
+  EXPECT_EQ(best(4096, 4096, 4096), MatmulConfig());
+  EXPECT_EQ(best(8192, 8192, 8192), MatmulConfig());
+  EXPECT_TRUE(best(8, 8192, 8192).is_swapped);
+  EXPECT_GT(best(256, 256, 16384).splits, 4);
+  EXPECT_EQ(best(256, 256, 64).splits, 1);
 }
 
 TEST(Matmul, UsesHoppersFastPath) {

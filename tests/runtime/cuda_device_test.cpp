@@ -47,7 +47,7 @@ class CudaDevice : public ::testing::Test {
   }
 
   static Kernel matmul(int cluster_blocks = 2) {
-    return ops::matmul_kernel({.cluster_blocks = cluster_blocks}, false, ops::Activation::none);
+    return ops::matmul_kernel({.cluster_blocks = cluster_blocks});
   }
 
   CUcontext context = nullptr;

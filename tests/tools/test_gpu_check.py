@@ -13,7 +13,17 @@ SCRIPT = Path(__file__).parents[2] / "tools/gpu_check.py"
 def gpu_check(build, tmp_path):
     def run(*words, env=None):
         results = tmp_path / "results.jsonl"
-        command = [sys.executable, SCRIPT, "--smalt", build / "smalt", "--results", results, *words]
+        command = [
+            sys.executable,
+            SCRIPT,
+            "--smalt",
+            build / "smalt",
+            "--package",
+            build / "python",
+            "--results",
+            results,
+            *words,
+        ]
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""} | (env or {})
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         return done, [json.loads(line) for line in results.read_text().splitlines()] if results.exists() else []
@@ -24,7 +34,7 @@ def gpu_check(build, tmp_path):
 def test_rehearses_every_section_through_the_cuda_device(gpu_check, stand_in):
     done, rows = gpu_check("--rehearse", "--device", "cuda", "--cublas", "libcuda.so.1", env=stand_in)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert {row["section"] for row in rows} == {"corpus", "kernels", "speed", "sweep"}
+    assert {row["section"] for row in rows} - {"library"} == {"corpus", "kernels", "speed", "sweep"}
     assert all("cuBLAS" in row["summary"] for row in rows if row["section"] == "speed" and "matmul" in row["name"])
 
 

@@ -1,0 +1,1 @@
+"""`smalt bench suite`: the library beside its peers, through PyTorch."""
