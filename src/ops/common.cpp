@@ -5,7 +5,7 @@
 namespace smalt::ops {
 
 Kernel kernel_of_lists(std::function<void(std::span<const Ref>, std::span<const Value>)> function,
-                       KernelOptions options) {
+                       KernelOptions options, SourceLocation where) {
   return Kernel::of_any_arguments(
       [function = std::move(function)](std::span<const Kernel::Traced> arguments) {
         std::vector<Ref> tensors;
@@ -16,7 +16,7 @@ Kernel kernel_of_lists(std::function<void(std::span<const Ref>, std::span<const 
         }
         function(tensors, numbers);
       },
-      std::move(options));
+      std::move(options), where);
 }
 
 void reject(ErrorCode code, std::string_view operation, std::string_view rule,

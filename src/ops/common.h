@@ -36,7 +36,7 @@ const Kernel& cached(const Choices&... choices) {
 /// A kernel whose count of arguments varies. `function` gets its tensors and its numbers, each in their
 /// order.
 Kernel kernel_of_lists(std::function<void(std::span<const Ref>, std::span<const Value>)> function,
-                       KernelOptions options);
+                       KernelOptions options, SourceLocation where = SourceLocation::current());
 
 /// From code of the author's that the library has called, and so already at the right line.
 struct AuthorsError : Error {

@@ -53,7 +53,7 @@ class MutatedMatmul {
       kernel(a_, b_, c_);
       return false;
     } catch (const Fault& fault) {
-      EXPECT_THAT(fault.what(), HasSubstr("matmul.cpp:"));
+      EXPECT_THAT(fault.what(), HasSubstr("at src/ops/"));
       return true;
     }
   }

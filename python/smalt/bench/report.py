@@ -57,7 +57,8 @@ def plot_of(records: list[Record]) -> str:
     for share in (0, 0.5, 1):
         x = left + share * scale
         parts.append(
-            f'<path d="M{x} 48V{height - 15}" stroke="#999"/><text x="{x}" y="42" text-anchor="middle">{share:.0%}</text>'
+            f'<path d="M{x} 48V{height - 15}" stroke="#999"/>'
+            f'<text x="{x}" y="42" text-anchor="middle">{share:.0%}</text>'
         )
     for index, (record, share_of) in enumerate(zip(timed, shares, strict=True)):
         y = 60 + 20 * index
@@ -67,7 +68,9 @@ def plot_of(records: list[Record]) -> str:
         )
         for name, share in share_of.items():
             parts.append(
-                f'<circle cx="{left + share * scale:.1f}" cy="{y}" r="4" fill="#e08214"><title>{escape(name)}</title></circle>'
+                f'<circle cx="{left + share * scale:.1f}" cy="{y}" r="4" fill="#e08214">'
+                f"<title>{escape(name)}</title></circle>"
             )
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{height}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{height}" {font}>'
     return "\n".join([head, *parts, "</svg>\n"])

@@ -1,12 +1,11 @@
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-import torch
-from torch.nn import functional
 
 import smalt
 from smalt import ops
+
+torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+functional, jnp = torch.nn.functional, jax.numpy
 
 TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a"]
 every_target = pytest.mark.parametrize("target", TARGETS)

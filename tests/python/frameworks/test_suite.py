@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-import train_transformer
+import pytest
+
+pytest.importorskip("torch")
 
 
 def suite(*words):
@@ -35,4 +37,6 @@ def test_without_a_gpu_it_says_how_to_rehearse():
 
 
 def test_the_training_examples_loss_follows_pytorchs():
+    import train_transformer
+
     assert train_transformer.main() == 0
