@@ -15,6 +15,7 @@ constexpr double kMultiplyAddBytesPerCycle = 4096;
 constexpr double kLoadBytesPerCycle = 48;
 constexpr double kMemoryBytesPerCycle = 14;
 constexpr double kStoredElementsPerCycle = 32;
+constexpr double kStepCycles = 40;  ///< For its barriers.
 constexpr double kSecondKernelCycles = 3000;
 constexpr double kShareNotHidden = 0.15;  ///< Of the shorter of two things that overlap.
 
@@ -39,8 +40,8 @@ double cycles(const MatmulSizes& sizes, const MatmulConfig& config, int sm_count
   const auto steps = static_cast<double>(parts(parts(sizes.k, config.tile_k), config.splits));
   const auto waves = static_cast<double>(
       parts(tile_count(sizes, config), int64_t{sm_count} / config.cluster_blocks * config.cluster_blocks));
-  const double blocks =
-      waves * (steps * overlapped(multiplying + unpacking, loading) + m * n / kStoredElementsPerCycle);
+  const double blocks = waves * (steps * overlapped(multiplying + unpacking + kStepCycles, loading) +
+                                 m * n / kStoredElementsPerCycle);
 
   const auto rows = static_cast<double>(sizes.batch * sizes.m), columns = static_cast<double>(sizes.n);
   const double inputs =
