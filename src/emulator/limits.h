@@ -7,6 +7,10 @@
 namespace smalt::emulator::limits {
 
 inline constexpr size_t kTextBytes = size_t{32} << 20;
+/// Of the functions that a kernel calls, once for each call.
+inline constexpr size_t kInlinedBytes = size_t{64} << 20;
+/// With its modifiers. Each step of an instruction keeps a copy.
+inline constexpr size_t kOpcodeBytes = 256;
 /// Of braces, operands, constant expressions and calls.
 inline constexpr int kNesting = 64;
 /// After calls have been inlined. An access's stamp keeps the index in 20 bits.

@@ -36,6 +36,9 @@ Builder::Builder(const syntax::Module& module, std::string_view source_name) : m
   code_.source_name = source_name;
   code_.files.assign(module.files.begin(), module.files.end());
   code_.slot_names.resize(kFirstFreeSlot);
+  for (const syntax::Function& function : module.functions) {
+    if (function.is_defined && !function.is_entry) callees_.emplace(function.name, &function);
+  }
   const std::string_view digits = module.target.substr(module.target.find('_') + 1);
   std::from_chars(digits.begin(), digits.end(), code_.architecture);
 }
@@ -227,9 +230,8 @@ uint32_t Builder::new_label() {
 }
 
 void Builder::build_block(const std::vector<syntax::Statement>& body) {
-  statement_count_ += body.size() + 1;
-  if (scopes_.size() > 2 * limits::kNesting || statement_count_ > 4 * limits::kInstructions) {
-    fail("the calls recurse, or are too deep or too many to inline", ErrorCode::limit_exceeded);
+  if (scopes_.size() > 2 * limits::kNesting) {
+    fail("the calls recurse, or are too deep to inline", ErrorCode::limit_exceeded);
   }
   NameScope& scope = scopes_.emplace_back();
   for (const syntax::Statement& statement : body) {
@@ -256,13 +258,16 @@ void Builder::build_block(const std::vector<syntax::Statement>& body) {
 
 void Builder::inline_call(std::string_view name, const std::vector<Symbol>& results,
                           const std::vector<Symbol>& arguments) {
-  const auto callee =
-      std::find_if(module_.functions.begin(), module_.functions.end(), [&](const auto& function) {
-        return function.name == name && function.is_defined && !function.is_entry;
-      });
-  if (callee == module_.functions.end()) {
+  const auto found = callees_.find(name);
+  if (found == callees_.end()) {
     fail(fmt::format("the emulator cannot call {}, which is not a function of this module", name),
          ErrorCode::unsupported_ptx);
+  }
+  const syntax::Function* callee = found->second;
+  inlined_bytes_ += callee->text_bytes;
+  if (inlined_bytes_ > limits::kInlinedBytes) {
+    fail(fmt::format("the calls inline more than {} bytes of PTX", limits::kInlinedBytes),
+         ErrorCode::limit_exceeded);
   }
   if (results.size() != callee->results.size() || arguments.size() != callee->parameters.size()) {
     fail(fmt::format("the call does not match the parameters of {}", name));

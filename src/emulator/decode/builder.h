@@ -72,9 +72,10 @@ class Builder {
   void build_block(const std::vector<syntax::Statement>& body);
 
   const syntax::Module& module_;
+  std::unordered_map<std::string_view, const syntax::Function*> callees_;
   Code code_;
   int line_ = 0;
-  size_t statement_count_ = 0;
+  size_t inlined_bytes_ = 0;
   uint64_t global_bytes_ = 0;
   std::deque<NameScope> scopes_;
   /// Scopes below this belong to callers, except for the module's.

@@ -336,7 +336,10 @@ Address Decoder::address(Space space) {
   Operand base = brackets.parts[0];
   const std::optional<Symbol> symbol = builder_.find(base.name);
   const int64_t offset = symbol ? std::exchange(base.value, 0) : 0;
-  if (symbol && symbol->kind == Symbol::Kind::local) space = Space::local;
+  if (symbol && symbol->kind == Symbol::Kind::local) {
+    if (window_of(space) == kSharedWindow) fail(fmt::format("{} is not in shared memory", base.name));
+    space = Space::local;
+  }
   if (symbol && symbol->kind == Symbol::Kind::shared && space == Space::generic) space = Space::shared;
   const bool is_short = space != Space::generic && space != Space::global;
   return {demand(base, type_named(is_short ? "b32" : "b64")), offset, space};

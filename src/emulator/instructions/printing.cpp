@@ -5,7 +5,6 @@
 
 #include "emulator/instructions/printing.h"
 #include "emulator/machine/cluster.h"
-#include "support/arithmetic.h"
 
 namespace smalt::emulator {
 namespace {
@@ -53,7 +52,7 @@ class Printer {
   template <typename T>
   T next_argument() {
     ++argument_count;
-    arguments_ = round_up(arguments_, sizeof(T)) + sizeof(T);
+    arguments_ += -arguments_ % sizeof(T) + sizeof(T);
     return read<T>(arguments_ - sizeof(T));
   }
 

@@ -64,6 +64,7 @@ struct Function {
   std::vector<Variable> parameters;
   std::map<std::string_view, std::vector<uint64_t>> directives;  ///< Such as "reqntid".
   std::vector<Statement> body;
+  size_t text_bytes = 0;
 };
 
 struct Module {

@@ -289,6 +289,11 @@ class Parser {
             lexer_.accept(".branchtargets") ? Statement::Kind::branch_targets : Statement::Kind::label;
         if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) skip_past(";");
       }
+      if (statement.kind == Statement::Kind::instruction && statement.text.size() > limits::kOpcodeBytes) {
+        lexer_.fail(fmt::format("an opcode has {} characters, but the limit is {}", statement.text.size(),
+                                limits::kOpcodeBytes),
+                    ErrorCode::limit_exceeded);
+      }
       if (statement.kind != Statement::Kind::label) parse_operands(statement);
     }
     return statement;
@@ -305,6 +310,7 @@ class Parser {
 
   void parse_function(bool is_entry) {
     Function function{.is_entry = is_entry};
+    const char* start = lexer_.peek().text.data();
     if (!is_entry) function.results = parse_parameters();
     function.name = lexer_.expect(Kind::word, "a name").text;
     function.parameters = parse_parameters();
@@ -323,6 +329,7 @@ class Parser {
     } else {
       lexer_.expect(";");
     }
+    function.text_bytes = lexer_.peek().text.data() - start;
     module_.functions.push_back(std::move(function));
   }
 
