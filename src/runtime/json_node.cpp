@@ -15,7 +15,65 @@ namespace {
 using nlohmann::json;
 
 constexpr size_t kMaxFileBytes = 1 << 20;
-constexpr int kMaxDepth = 32;
+constexpr size_t kMaxDepth = 32;
+/// Every value below a key keeps a copy of it, for its place.
+constexpr size_t kMaxKeyBytes = 256;
+
+/// Throws for all that is wrong with a text before a document is built from it. The parser's own callback
+/// could do this, but then takes quadratic time over a list of objects.
+class Inspector final : public json::json_sax_t {
+ public:
+  explicit Inspector(std::string path) : path_(std::move(path)) {}
+
+  bool start_object(size_t /*count*/) override { return open(); }
+  bool start_array(size_t /*count*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& name) override {
+    if (name.size() > kMaxKeyBytes) {
+      throw Error(ErrorCode::limit_exceeded, path_,
+                  fmt::format("a key has {} bytes, but the limit is {}", name.size(), kMaxKeyBytes));
+    }
+    if (!keys_by_level_.back().insert(name).second) {
+      throw Error(ErrorCode::invalid_launch, path_,
+                  fmt::format("the key {} appears twice", json(name).dump()));
+    }
+    return true;
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const json::exception& error) override {
+    const std::string_view text = error.what();  // "[json.exception.NAME] MESSAGE"
+    throw Error(ErrorCode::invalid_launch, path_,
+                fmt::format("not JSON in UTF-8: {}", text.substr(text.find(' ') + 1, 240)));
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(json::binary_t& /*value*/) override { return true; }
+
+ private:
+  bool open() {
+    if (keys_by_level_.size() == kMaxDepth) {
+      throw Error(ErrorCode::limit_exceeded, path_,
+                  fmt::format("the JSON nests deeper than {} levels", kMaxDepth));
+    }
+    keys_by_level_.emplace_back();
+    return true;
+  }
+
+  bool close() {
+    keys_by_level_.pop_back();
+    return true;
+  }
+
+  std::string path_;
+  std::vector<std::set<std::string>> keys_by_level_;
+};
 
 }  // namespace
 
@@ -23,26 +81,10 @@ JsonNode::JsonNode(std::shared_ptr<const json> value, std::string file, std::str
     : value_(std::move(value)), file_(std::move(file)), key_path_(std::move(key_path)) {}
 
 JsonNode JsonNode::read(const std::string& path) {
-  std::vector<std::set<std::string>> open_objects;
-  const auto inspect = [&](int depth, json::parse_event_t event, json& parsed) {
-    if (depth > kMaxDepth) {
-      throw Error(ErrorCode::limit_exceeded, path,
-                  fmt::format("the JSON nests deeper than {} levels", kMaxDepth));
-    }
-    if (event == json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == json::parse_event_t::object_end) open_objects.pop_back();
-    if (event == json::parse_event_t::key && !open_objects.back().insert(parsed.get<std::string>()).second) {
-      throw Error(ErrorCode::invalid_launch, path, fmt::format("the key {} appears twice", parsed.dump()));
-    }
-    return true;
-  };
-  try {
-    return {std::make_shared<json>(json::parse(read_file(path, kMaxFileBytes), inspect)), path, ""};
-  } catch (const json::exception& error) {
-    const std::string_view text = error.what();  // "[json.exception.NAME] MESSAGE"
-    throw Error(ErrorCode::invalid_launch, path,
-                fmt::format("not JSON in UTF-8: {}", text.substr(text.find(' ') + 1, 240)));
-  }
+  const std::string text = read_file(path, kMaxFileBytes);
+  Inspector inspector(path);
+  json::sax_parse(text, &inspector);
+  return {std::make_shared<json>(json::parse(text)), path, ""};
 }
 
 std::string JsonNode::place() const { return key_path_.empty() ? file_ : file_ + ": " + key_path_; }

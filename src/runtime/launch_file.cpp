@@ -1,5 +1,6 @@
+#include "runtime/launch_file.h"
+
 #include <smalt/files.h>
-#include <smalt/launch_file.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -78,7 +79,7 @@ class LaunchFile {
     if (const auto buffers = root_.find("buffers")) {
       for (const std::string& name : buffers->keys()) add_buffer(name, (*buffers)[name]);
     }
-    for (const JsonNode& parameter : root_["params"].items()) arguments_.add_bytes(read_parameter(parameter));
+    add_parameters(root_["params"]);
 
     runtime::launch_checked(backend_, *kernel, shape, arguments_, nullptr, root_.place());
     backend_.synchronize();
@@ -140,6 +141,18 @@ class LaunchFile {
     const auto found = buffers_.find(node.text());
     if (found == buffers_.end()) node.reject(fmt::format("buffers has no \"{}\"", node.text()));
     return found->second;
+  }
+
+  void add_parameters(const JsonNode& node) {
+    size_t total = 0;
+    for (const JsonNode& parameter : node.items()) {
+      const Bytes bytes = read_parameter(parameter);
+      total += bytes.size();
+      if (total > kMaxParameterBytes) {
+        parameter.reject(fmt::format("the parameters take more than {} bytes", kMaxParameterBytes));
+      }
+      arguments_.add_bytes(bytes);
+    }
   }
 
   Bytes read_parameter(const JsonNode& node) const {
@@ -249,8 +262,12 @@ class LaunchFile {
 
 }  // namespace
 
+LaunchFileResult runtime::run_launch_file(const std::string& path, Backend& backend) {
+  return LaunchFile(path, backend).run();
+}
+
 LaunchFileResult run_launch_file(const std::string& path, const Device& device) {
-  return LaunchFile(path, device.backend()).run();
+  return runtime::run_launch_file(path, device.backend());
 }
 
 }  // namespace smalt

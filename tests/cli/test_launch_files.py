@@ -1,6 +1,9 @@
 import copy
 import json
+import resource
+import signal
 import struct
+import subprocess
 
 import pytest
 
@@ -83,6 +86,16 @@ def test_runs_a_struct_parameter_from_a_file_saved_on_windows(run, launch):
     assert struct.unpack("4f", launch.with_name("y.bin").read_bytes()) == (-2, -1, 0, 1)
 
 
+def test_file_names_may_have_spaces_and_accents(run, launch):
+    text = launch.read_text().replace("y.bin", "r\\u00e9sultat 1.bin")
+    for old, new in {"kernel.ptx": "noyau à moi.ptx", "x.bin": "entrée 1.bin"}.items():
+        launch.with_name(old).rename(launch.with_name(new))
+        text = text.replace(old, new)
+    launch.write_text(text, encoding="utf-8")
+    run()
+    assert struct.unpack("4f", launch.with_name("résultat 1.bin").read_bytes()) == (-2, -1, 0, 1)
+
+
 @pytest.mark.parametrize(
     ("path", "value", "phrases"),
     [
@@ -112,6 +125,8 @@ def test_runs_a_struct_parameter_from_a_file_saved_on_windows(run, launch):
         ("params.1", {"i32": 1, "i64": 1}, ["exactly one key"]),
         ("params.1", {"i32": 2**31}, ["2147483648"]),
         ("params.1", {"f32": 1e300}, ["too large"]),
+        ("params", [{"struct": {"size": 32764, "fields": []}}] * 1000, ["params[1]: ", "more than 32764 bytes"]),
+        ("grid.1", 65536, ["65536 blocks along y", "1 to 65535"]),
         ("params.0.struct.size", 12, ["fields[2]: ", "4 bytes at offset 12"]),
         ("params.0.struct.fields.1.offset", 4, ["byte 4 already belongs"]),
         ("params.1", {"tensor_map": MAP | {"shape": [2, 4]}}, ["spans 32 bytes, but its buffer has 16"]),
@@ -140,8 +155,10 @@ def test_a_bad_launch_names_the_place_and_values(run, launch, path, value, phras
         (json.dumps(LAUNCH).encode("utf-16"), "UTF-8"),
         (b"[" * 100000, "deeper than 32"),
         (b" " * 2**21, "more than 1048576 bytes"),
+        (b'{"' + b"k" * 257 + b'": 0}', "a key has 257 bytes"),
+        (b"[" + b"{}," * 340000 + b"{}]", "expected an object"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_malformed_json_is_an_error(smalt, launch, text, phrase):
     launch.write_bytes(text)
@@ -154,3 +171,18 @@ def test_a_fault_exits_with_3_and_writes_nothing(run, launch):
     change(launch, "block.0", 5)
     assert "out_of_bounds" in run(status=3).stderr
     assert launch.with_name("y.bin").read_text() == "before"
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.parametrize("command", ["run", "compile"])
+def test_a_write_that_stops_halfway_leaves_the_output_as_it_was(build, launch, command, is_killed):
+    def allow_8_bytes():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8, 8))
+
+    output = launch.with_name("y.bin")
+    words = ["--device=emulator", launch] if command == "run" else ["matmul", "-o", output]
+    done = subprocess.run([build / "smalt", command, *words], capture_output=True, preexec_fn=allow_8_bytes, timeout=60)
+    assert done.returncode == (-signal.SIGXFSZ if is_killed else 1), done.stderr
+    assert output.read_text() == "before"
