@@ -12,6 +12,7 @@ endif()
 
 option(SMALT_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(SMALT_BUILD_PYTHON "Build the Python package" OFF)
+option(SMALT_BUILD_FUZZERS "Link the fuzzers, which needs Clang; see scripts/fuzz" OFF)
 
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
@@ -35,4 +36,8 @@ if(SMALT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(examples)
   add_subdirectory(tests)
+endif()
+
+if(SMALT_BUILD_TESTS OR SMALT_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz)
 endif()
