@@ -61,7 +61,8 @@ def test_a_long_run_shows_progress_on_a_terminal_and_stops_on_ctrl_c(draft: Make
     body = "mov.b32 %r0, 0; again: add.u32 %r0, %r0, 1; setp.ne.u32 %p0, %r0, 100000; @%p0 bra again;"
     long = draft(body, blocks=1_000_000)
     screen, terminal = pty.openpty()
-    with subprocess.Popen(long.command(), stderr=terminal) as process:
+    # A shell's background jobs inherit an ignored SIGINT.
+    with subprocess.Popen(["env", "--default-signal=INT", *long.command()], stderr=terminal) as process:
         os.close(terminal)
         shown = os.read(screen, 100)
         process.send_signal(signal.SIGINT)
