@@ -12,7 +12,7 @@ WIDTH = 4096
 def cross_entropy(logits: Any, labels: Any, losses: Any) -> None:
     """A negative label is ignored, and gives a loss of 0."""
     for (row,) in smalt.tiles(losses, (1,)):
-        top, total = -math.inf, 0.0
+        top, total = smalt.cast(-math.inf, smalt.f32), smalt.cast(0, smalt.f32)
         for part in smalt.range((logits.shape[1] + WIDTH - 1) // WIDTH):
             x = smalt.cast(smalt.load(logits[row].tile((part,), (WIDTH,))), smalt.f32)
             new_top = smalt.maximum(top, smalt.max(x, 0))

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -71,6 +73,18 @@ def test_many_processes_at_once(cache):
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(cache.assemble, [range(3)] * 4))) == 1
     assert len(list(cache.folder.iterdir())) == 3
+
+
+def test_processes_that_are_killed_harm_no_others(cache):
+    program = [sys.executable, "-u", "-c", PROGRAM.format(numbers=list(range(8)), target="sm_90a")]
+    processes = [
+        subprocess.Popen(program, env=os.environ | cache.env, stdout=subprocess.PIPE, text=True) for _ in range(8)
+    ]
+    for process in processes[:4]:
+        process.stdout.readline()
+        process.kill()
+    outputs = [process.communicate()[0] for process in processes]
+    assert set(outputs[4:]) == {cache.assemble(range(8))} == {cache.assemble(range(8), SMALT_CACHE_MIB="0")}
 
 
 def test_a_home_that_cannot_be_written(cache):

@@ -1,0 +1,22 @@
+# Each C++ sample of a page becomes PAGE_N.inc, which samples_test.cpp must include.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+list(FILTER pages EXCLUDE REGEX "errors.md$")  # The catalogue has a test of its own.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+file(READ samples_test.cpp test)
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM name)
+  file(READ ${page} text)
+  set(number 1)
+  while(text MATCHES "```cpp\n([^`]*)```(.*)")
+    set(sample "${CMAKE_MATCH_1}")
+    set(text "${CMAKE_MATCH_2}")
+    file(CONFIGURE OUTPUT ${name}_${number}.inc CONTENT "@sample@" @ONLY)
+    if(NOT test MATCHES "\"${name}_${number}.inc\"")
+      message(SEND_ERROR "tests/docs/samples_test.cpp does not run C++ sample ${number} of ${page}")
+    endif()
+    math(EXPR number "${number} + 1")
+  endwhile()
+endforeach()
+
+smalt_test(docs SOURCES samples_test.cpp USES smalt::smalt)
+target_include_directories(docs_test SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
