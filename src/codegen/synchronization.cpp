@@ -16,7 +16,7 @@ struct Spelling {
 
 constexpr Spelling kSpellings[] = {
     {Op::sync_warp, "bar.warp.sync -1"},
-    {Op::sync_block, "bar.sync 0"},
+    {Op::sync_block, "barrier.sync 0"},  // Not the aligned form, since each role may have its own.
     {Op::sync_named, "bar.sync {0}, {1}"},
     {Op::arrive_named, "bar.arrive {0}, {1}"},
     {Op::fence_async_proxy, "fence.proxy.async.shared::cta"},

@@ -169,15 +169,20 @@ const Tensor& Arrays::add(nb::handle array) {
   static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
   static const nb::handle check_gradient = helper("check_gradient");
   if (producer.is_torch && nb::getattr(array, requires_grad).is(Py_True)) check_gradient();
+  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
+  if (producer.is_torch && nb::getattr(array, is_neg)().is(Py_True))
+    refuse(ErrorCode::invalid_argument, "PyTorch has yet to negate this tensor's memory",
+           "pass tensor.resolve_neg()");
   if (producer.exchange != nullptr) {
     dlpack::Tensor described{};
     if (producer.exchange->describe(array.ptr(), &described) != 0) nb::raise_python_error();
-    const Tensor& tensor = tensors_.emplace_back(tensor_of(described, target_), nb::object()).tensor;
-    if (!stream_ && !is_on_host(described) &&
-        producer.exchange->current_stream(described.device_type, described.device_id, &stream_.emplace()) !=
-            0)
+    std::optional<Stream> own = stream_;
+    if (!is_on_host(described) &&
+        producer.exchange->current_stream(described.device_type, described.device_id, &own.emplace()) != 0)
       nb::raise_python_error();
-    return tensor;
+    if (!stream_) stream_ = own;
+    // Only the slower protocol makes another stream wait for the producer's.
+    if (stream_ == own) return tensors_.emplace_back(tensor_of(described, target_), nb::object()).tensor;
   }
   static const nb::handle import_array = helper("import_array");
   const auto [imported, stream] = nb::cast<std::pair<nb::object, std::optional<uintptr_t>>>(

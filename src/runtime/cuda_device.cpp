@@ -25,14 +25,6 @@ class ContextScope {
   }
 };
 
-/// Frees a resource from a destructor. That fails only when the context is gone, and the resource with it.
-template <typename... Handles>
-void release(cuda::Context context, const cuda::Call<Handles...>& call, Handles... handles) noexcept {
-  if (driver().push_context.unchecked(context) != cuda::kSuccess) return;
-  call.unchecked(handles...);
-  driver().pop_context.unchecked(&context);
-}
-
 /// Lets this thread make calls that a stream's capture, by any thread, would otherwise forbid.
 class RelaxedCapture {
  public:
@@ -44,6 +36,15 @@ class RelaxedCapture {
  private:
   cuda::CaptureMode mode_ = cuda::CaptureMode::relaxed;
 };
+
+/// Frees a resource from a destructor. That fails only when the context is gone, and the resource with it.
+template <typename... Handles>
+void release(cuda::Context context, const cuda::Call<Handles...>& call, Handles... handles) noexcept {
+  const RelaxedCapture relaxed;
+  if (driver().push_context.unchecked(context) != cuda::kSuccess) return;
+  call.unchecked(handles...);
+  driver().pop_context.unchecked(&context);
+}
 
 /// The device's default pool gives its memory back at every synchronisation, and its settings are the
 /// caller's.
@@ -145,6 +146,7 @@ class CudaBackend : public Backend {
 
   std::shared_ptr<std::byte> allocate(size_t size) override {
     const ContextScope scope(context_);
+    const RelaxedCapture relaxed;
     unsigned long long address = 0;
     driver().allocate(&address, std::max<size_t>(size, 1));  // The driver refuses a size of zero.
     return {reinterpret_cast<std::byte*>(address),
@@ -157,7 +159,6 @@ class CudaBackend : public Backend {
     unsigned long long address = 0;
     driver().allocate_in_stream(&address, std::max<size_t>(size, 1), scratch_pool(ordinal_), stream);
     return {reinterpret_cast<std::byte*>(address), [context = context_, address, stream](std::byte*) {
-              const RelaxedCapture also_relaxed;
               release(context, driver().free_in_stream, address, stream);
             }};
   }
@@ -195,6 +196,7 @@ class CudaBackend : public Backend {
   std::unique_ptr<LoadedKernel> load(const std::string& ptx, const std::string& entry,
                                      const std::string& source_name, uint32_t shared_bytes) override {
     const ContextScope scope(context_);
+    const RelaxedCapture relaxed;
     auto kernel = std::make_unique<CudaKernel>();
     kernel->context = context_;
     assemble(ptx, source_name, *kernel);

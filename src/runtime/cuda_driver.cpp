@@ -35,10 +35,10 @@ void fail_call(const char* symbol, Result result, std::string_view detail) {
   const std::string message =
       fmt::format("{} failed with {} ({}){}{}", symbol, error_text("cuGetErrorName", result),
                   error_text("cuGetErrorString", result), detail.empty() ? "" : ": ", detail);
-  constexpr std::pair<Result, FaultKind> kKernelFaults[] = {{700, FaultKind::out_of_bounds},
-                                                            {715, FaultKind::illegal},
-                                                            {716, FaultKind::misaligned},
-                                                            {719, FaultKind::illegal}};
+  constexpr std::pair<Result, FaultKind> kKernelFaults[] = {
+      {700, FaultKind::out_of_bounds}, {702, FaultKind::deadlock}, {710, FaultKind::illegal},
+      {714, FaultKind::illegal},       {715, FaultKind::illegal},  {716, FaultKind::misaligned},
+      {717, FaultKind::illegal},       {718, FaultKind::illegal},  {719, FaultKind::illegal}};
   for (const auto& [code, kind] : kKernelFaults) {
     if (code == result)
       throw Fault(kind, {}, message, "run the kernel on the emulator, which names the line");

@@ -28,7 +28,7 @@ struct TensorMapSpec {
 };
 
 /// A tensor map in a device's own encoding.
-struct alignas(64) TensorMap {
+struct alignas(128) TensorMap {
   std::array<std::byte, 128> bytes{};
 };
 

@@ -131,7 +131,7 @@ constexpr auto kSpareOnBlackwell = std::to_array<Spare>({
     // A thread's commits are in order, so the wait for the last accumulator covers the loader's last waits.
     {"mbarrier.try_wait", 1},
     // "exit": a barrier does not wait for threads that have exited, and only one role frees tensor memory.
-    {"bar.sync", 2},
+    {"barrier.sync", 2},
     {"barrier.cluster.wait", 2},
     // "Release and Acquire Patterns": the barrier after the allocation releases the mbarriers too.
     {"fence.mbarrier_init", 1, false},

@@ -156,7 +156,8 @@ def attention(make: Maker, length: int, causal: bool, backward: bool = False) ->
 
 def decoding(make: Maker, batch: int, length: int, page: int = 0) -> Case:
     batch, length = (2, 256) if make.is_rehearsal else (batch, length)
-    q, k, v = make.normal(batch, 32, 1, 128), make.normal(batch, 8, length, 128), make.normal(batch, 8, length, 128)
+    q = make.normal(batch, 32, 1, 128)
+    k, v = (make.normal(batch, length, 8, 128).transpose(1, 2) for _ in "kv")  # As models keep them.
     ours = functools.partial(ops.attention, q, k, v)
     if page:
         order = torch.randperm(batch * length // page, device=make.device)

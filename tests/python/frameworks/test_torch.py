@@ -92,3 +92,10 @@ def run_rank(rank, store):
 def test_two_ranks(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(run_rank, (tmp_path / "store",), nprocs=2)
+
+
+def test_a_lazily_negated_tensor_is_resolved_or_refused(raises):
+    x = torch.complex(torch.zeros(2, 4), torch.arange(8.0).view(2, 4)).conj().imag
+    torch.testing.assert_close(smalt.ops.softmax(x), x.softmax(-1))
+    with raises("invalid-argument", "resolve_neg"):
+        scale_kernel(x, 2.0, torch.empty(2, 4), power=1)
