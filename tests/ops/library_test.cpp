@@ -7,7 +7,6 @@ namespace smalt {
 namespace {
 
 using bench::AttentionProblem;
-using bench::MatmulProblem;
 using bench::Problem;
 using bench::RowProblem;
 using enum bench::RowOperation;
