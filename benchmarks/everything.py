@@ -1,6 +1,6 @@
-"""Time each operation of the library on each target: tracing to PTX, assembly, a cached call, and emulation.
+"""Time each operation of the library and each example on each target: tracing to PTX, assembly, a cached call, and emulation.
 
-It also checks that compile time grows no faster than a kernel's size.
+It also checks that compile time grows no faster than a kernel's size. It needs `examples` on the PYTHONPATH.
 """
 
 import argparse
@@ -12,6 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from convolution import convolve
+from cross_entropy import cross_entropy
+from rotary import rotary
+from swiglu import swiglu
+from top_k import top_k
 
 import smalt
 from smalt import ops
@@ -32,6 +37,8 @@ def operations(make: Make, size: int, **placing: Any) -> dict[str, Call]:
     packed, scales, weights = make((-(-size // 128), size, 16), "i32"), make((1, size)), make((3, size, size))
     sizes, offsets = make((3,), "i32", size // 3), make((2,), "i32", [0, size])
     pages, table, lengths = make((1, 16, 2, 64)), make((1, size // 16), "i32", 0), make((1,), "i32", size)
+    indices, angles, top, places = make((size,), "i32", 0), make((1, 32)), make((size, 4)), make((size, 4), "i32")
+    image, filters, filtered = make((1, 8, size, 64)), make((3, 3, 64, 64)), make((1, 8, size, 64))
     return {
         "matmul": lambda: ops.matmul(a, a, bias=vector, activation="gelu", out=out, **placing),
         "matmul, 5 rows": lambda: ops.matmul(few, a, out=few_out, **placing),
@@ -43,6 +50,11 @@ def operations(make: Make, size: int, **placing: Any) -> dict[str, Call]:
         "paged_attention": lambda: ops.paged_attention(one, pages, pages, table, lengths, out=one_out, **placing),
         "softmax": lambda: ops.softmax(a, out=out, **placing),
         "layer_norm": lambda: ops.layer_norm(a, vector, vector, out=out, **placing),
+        "swiglu.py": lambda: swiglu(a, a, a, out, **placing),
+        "rotary.py": lambda: rotary(tokens_out, indices, angles, angles, **placing),
+        "cross_entropy.py": lambda: cross_entropy(a, indices, vector, **placing),
+        "top_k.py": lambda: top_k(a, top, places, **placing),
+        "convolution.py": lambda: convolve(image, filters, filtered, **placing),
     }
 
 
