@@ -1,4 +1,4 @@
-"""Time each operation of the library and each example on each target: tracing to PTX, assembly, a cached call, and emulation.
+"""Time each operation and example on each target: tracing to PTX, assembly, a cached call, and emulation.
 
 It also checks that compile time grows no faster than a kernel's size. It needs `examples` on the PYTHONPATH.
 """

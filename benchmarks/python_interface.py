@@ -102,6 +102,7 @@ def main() -> None:
 
     # Both sides use Triton's ptxas, and neither a cache.
     base = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPATH": f"{build / 'python'}:{Path(__file__).parent}",
         "PATH": f"{Path(triton.knobs.nvidia.ptxas.path).parent}:{os.environ['PATH']}",
         "SMALT_CACHE_MIB": "0",
