@@ -34,6 +34,7 @@ endif()
 
 if(SMALT_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(benchmarks)
   add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

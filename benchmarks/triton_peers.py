@@ -8,6 +8,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from smalt.bench.triton_attention import kernel as attention
+
 # What Triton's JIT would infer for c_pointer, n and k.
 ALIGNED = {(index,): [["tt.divisibility", 16]] for index in (3, 4, 5)}
 
@@ -51,27 +53,11 @@ def launch_matmul(a: Any, b: Any, c: Any) -> None:
     matmul[triton.cdiv(m, 128), triton.cdiv(n, 256)](*maps, c, n, k, False, num_warps=8, num_stages=3)
 
 
-@triton.jit
-def attention(q, k, v, out, length, scale):  # type: ignore[no-untyped-def]
-    first = tl.program_id(1) * length
-    queries = q.load([first + tl.program_id(0) * 128, 0])
-    top = tl.full((128,), float("-inf"), tl.float32)
-    total = tl.zeros((128,), tl.float32)
-    result = tl.zeros((128, 128), tl.float32)
-    for start in range(0, length, 128):
-        scores = tl.dot(queries, k.load([first + start, 0]).T)
-        new_top = tl.maximum(top, tl.max(scores, 1) * scale)
-        weights = tl.exp2(scores * scale - new_top[:, None])
-        shrink = tl.exp2(top - new_top)
-        total = total * shrink + tl.sum(weights, 1)
-        result = tl.dot(weights.to(tl.bfloat16), v.load([first + start, 0]), result * shrink[:, None])
-        top = new_top
-    out.store([first + tl.program_id(0) * 128, 0], (result / total[:, None]).to(tl.bfloat16))
-
-
 def compile_attention() -> Any:
     """Compiles from source, for head size 128, with no masks: it does less than Smalt's."""
+    constants = {"M": 128, "N": 128, "CAUSAL": 0}
     signature = dict.fromkeys(("q", "k", "v", "out"), "tensordesc<bf16[128, 128]>") | {"length": "i32", "scale": "fp32"}
+    source = ASTSource(attention, signature | dict.fromkeys(constants, "constexpr"), constants)
     triton.knobs.compilation.always_compile = True
     options = {"num_warps": 8, "num_stages": 2}
-    return triton.compile(ASTSource(attention, signature), target=GPUTarget("cuda", 90, 32), options=options)
+    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)

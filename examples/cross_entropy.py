@@ -19,5 +19,5 @@ def cross_entropy(logits: Any, labels: Any, losses: Any) -> None:
             shift = smalt.select(new_top == -math.inf, 0, new_top)
             total = total * smalt.exp(top - shift) + smalt.sum(smalt.exp(x - shift), 0)
             top = new_top
-        label = smalt.cast(smalt.load(labels[row]), smalt.i32)
+        label = smalt.load(labels[row])
         losses[row] = smalt.select(label < 0, 0, top + smalt.log(total) - smalt.load(logits[row, label]))

@@ -10,7 +10,7 @@ def rotary(x: Any, positions: Any, cosines: Any, sines: Any) -> None:
     """`x` is (tokens, heads, head size), and the tables are (positions, head size / 2)."""
     half = cosines.fixed_extent(1)
     for token, heads in smalt.tiles(x.at(2, 0), (1, 16)):
-        position = smalt.cast(smalt.load(positions[token]), smalt.i32)
+        position = smalt.load(positions[token])
         cos, sin = (
             smalt.cast(smalt.load(table[position].tile((0,), (half,))), smalt.f32) for table in (cosines, sines)
         )

@@ -60,6 +60,7 @@ class Tensor {
 
  private:
   Tensor(void* data, Shape shape, Shape strides, DType dtype, Device device);
+  Tensor(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype, const Device& device);
 
   void* data_;
   Shape shape_;

@@ -60,7 +60,8 @@ class Value {
 /// the dtype of the value that it meets.
 class Operand {
  public:
-  using Content = std::variant<const Value*, bool, int64_t, double>;
+  /// `uint64_t` holds only what `int64_t` cannot.
+  using Content = std::variant<const Value*, bool, int64_t, uint64_t, double>;
 
   Operand(const Value& value, SourceLocation where = SourceLocation::current())
       : content_(&value), where_(where) {}
@@ -69,6 +70,9 @@ class Operand {
   Operand(N number, SourceLocation where = SourceLocation::current()) : where_(where) {
     content_ = static_cast<std::conditional_t<std::same_as<N, bool>, bool,
                                               std::conditional_t<std::integral<N>, int64_t, double>>>(number);
+    if constexpr (std::unsigned_integral<N> && sizeof(N) == 8) {
+      if (number > INT64_MAX) content_ = uint64_t{number};
+    }
   }
 
   const Content& content() const { return content_; }
@@ -133,7 +137,8 @@ Value copysign(Operand magnitude, Operand sign);
 /// Division that rounds down, and its remainder, which has the divisor's sign: Python's // and %.
 Value floor_divide(Operand left, Operand right);
 Value modulo(Operand left, Operand right);
-Value power(Operand x, int exponent);
+/// A C++ integer as the exponent multiplies, in any dtype. Other powers of floats are computed in `f32`.
+Value power(Operand x, Operand exponent);
 /// Of the bits of an integer's own width.
 Value leading_zeros(Operand x);
 Value count_ones(Operand x);
@@ -157,7 +162,8 @@ Value expand_dims(Operand x, int axis);
 Value transpose(Operand x, std::vector<int> order = {});
 /// In row-major order. One extent may be -1, and no extents at all make a scalar.
 Value reshape(Operand x, Shape shape);
-/// Every `step`th element from `start`, which may be a run-time value, for `length` elements.
+/// Every `step`th element from `start`, which may be a run-time value, for `length` elements. A
+/// negative step runs backward.
 Value slice(Operand x, int axis, Operand start, int64_t length, int64_t step = 1);
 /// `x` with `part` in place of its elements from `start` on.
 Value update_slice(Operand x, int axis, int64_t start, Operand part);

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from . import _native
 from ._errors import Error
 from ._native import Accumulator, Ref, TensorMemory, Value
-from ._objects import ATOMS
+from ._objects import ATOMS, hidden_state_of
 from ._places import MISSING, Global, Part, Place, bound_parts, keys_of, parts_of, reachable_from
 
 _MAX_DEPTH = 32
@@ -54,6 +54,7 @@ class Carry:
         self._variables: list[tuple[_Variable, Place]] = []
         self._new: list[tuple[_Variable, Place, object]] = []
         self._others: list[tuple[Place, object, list[object]]] = []
+        self._opaque: list[tuple[Place, object, object]] = []
         self._visits: dict[int, int] = {}
         self._aliases: set[int] = set()
         self._originals: list[tuple[Part, object, object]] = []
@@ -75,6 +76,8 @@ class Carry:
         self._others.append((place, thing, keys_of(thing)))
         if type(thing) in ATOMS:
             return
+        if hidden := hidden_state_of(thing):
+            self._opaque.append((place, thing, hidden))
         is_tuple = isinstance(thing, tuple)
         self._visits[id(thing)] = self._visits.get(id(thing), 0) + 1
         if self._visits[id(thing)] > 1 and not is_tuple:
@@ -130,6 +133,11 @@ class Carry:
         del state.open[state.open.index(self) :]
         for place, before, keys in self._others:
             self._check(place, before, keys)
+        for place, thing, hidden in self._opaque:
+            if hidden_state_of(thing) != hidden:
+                raise _refusal(
+                    place, f"it is a {type(thing).__name__}", "keep that state in Values, or unroll the loop"
+                )
         values = [place.read() for _, place in self._variables]
         # Other names for a variable keep what it holds now. That also makes the assignments simultaneous.
         for variable, _ in self._variables:

@@ -9,16 +9,12 @@ from types import CellType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any
 
 from ._bytecode import names_of
-from ._objects import ATOMS, is_authors, package_of
+from ._objects import ATOMS, contents_of, has_contents, is_authors, package_of
 
 Guard = tuple[Callable[..., object], tuple[object, ...], object]
 """A reader, its arguments, and what it gave."""
 
 _MISSING = object()
-
-
-def _contents(array: Any) -> object:
-    return (getattr(array, "shape", None), array.tobytes() if hasattr(array, "tobytes") else bytes(array))
 
 
 class _Survey:
@@ -69,8 +65,8 @@ class _Survey:
                 self._owners.append((thing, set()))
         elif package_of(type(thing)) == "torch" and hasattr(thing, "_version"):
             self._guard(getattr, thing, "_version")
-        elif isinstance(thing, bytearray) or hasattr(type(thing), "tobytes"):
-            self._guard(_contents, thing)
+        elif has_contents(thing):
+            self._guard(contents_of, thing)
         elif package_of(thing) != "smalt" and not isinstance(thing, Enum):
             self._owners.append((thing, set()))
 

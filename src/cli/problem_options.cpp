@@ -8,11 +8,6 @@
 namespace smalt::cli {
 namespace {
 
-const std::map<std::string, ops::Activation> kActivations{{"none", ops::Activation::none},
-                                                          {"relu", ops::Activation::relu},
-                                                          {"gelu", ops::Activation::gelu},
-                                                          {"silu", ops::Activation::silu}};
-
 struct KernelSizes {
   std::string form;
   std::array<std::vector<std::string>, 3> defaults;  ///< In the order of `ProblemOptions::Sizes`.
@@ -82,7 +77,7 @@ void ProblemOptions::add_to(CLI::App& command, bool is_required) {
   group.add_option("--out-order", out_order_, "Likewise the output")->check(is_order)->capture_default_str();
   group.add_flag("--bias", has_bias_, "Add a bias to each column");
   group.add_option("--activation", activation_, "Applied last")
-      ->check(CLI::IsMember(kActivations))
+      ->check(CLI::IsMember({"none", "relu", "gelu", "silu"}))
       ->capture_default_str();
   group.add_option("--tile", tile_, "The tile of one block and one pipeline step")->type_name("MxNxK");
   group.add_option("--stages", stages_, "Of the pipeline; by default all that fit")
@@ -100,7 +95,7 @@ bench::MatmulProblem ProblemOptions::matmul(const Shape& sizes, const bench::Set
                                parse_order(b_order_),
                                parse_order(out_order_),
                                has_bias_,
-                               kActivations.at(activation_)};
+                               ops::parse_activation(activation_)};
   if (tile_.empty() && stages_ == 0 && cluster_blocks_ == 0) return problem;
   ops::MatmulConfig& config = problem.config.emplace();
   if (!tile_.empty()) {

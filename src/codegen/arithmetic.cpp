@@ -12,7 +12,8 @@ struct Spelling {
   Op op;
   std::string_view on_f32;
   std::string_view on_f64;
-  /// Followed by the type. A final "b" or "s" forces that kind of type, and on predicates "b" becomes "pred".
+  /// Followed by the type. A final "b", "s" or "u" forces that kind of type, and on predicates "b" becomes
+  /// "pred".
   std::string_view on_integers;
 };
 
@@ -46,6 +47,7 @@ constexpr Spelling kSpellings[] = {
     {Op::shift_right, "", "", "shr."},
     {Op::leading_zeros, "", "", "clz.b"},
     {Op::count_ones, "", "", "popc.b"},
+    {Op::bound_index, "", "", "min.u"},
     {Op::equal, "setp.eq.f32", "setp.eq.f64", "setp.eq.s"},
     {Op::not_equal, "setp.neu.f32", "setp.neu.f64", "setp.ne.s"},
     {Op::less, "setp.lt.f32", "setp.lt.f64", "setp.lt."},

@@ -42,8 +42,15 @@ void loop(Emitter& emitter, const ir::Operation& operation) {
   out.emit(".pragma \"nounroll\"");  // A tile's worth of work is enough for one trip.
   emit_region(emitter, operation.body);
   out.locate(operation.where);
-  out.emit("add.s32 {0}, {0}, {1}", index, emitter.scalar(operation.operands[2]));
-  out.emit("{}bra $L{}", Guard{out.compute(Kind::predicate, "setp.lt.s32", {index, end})}, top);
+  const Term step = emitter.scalar(operation.operands[2]);
+  // A long step could carry the index past 2^31, so what is left is compared first.
+  const bool may_wrap = !step.is_register() && step.value > 1;
+  Term has_more;
+  if (may_wrap)
+    has_more = out.compute(Kind::predicate, "setp.gt.u32", {out.compute32("sub.s32", {end, index}), step});
+  out.emit("add.s32 {0}, {0}, {1}", index, step);
+  if (!may_wrap) has_more = out.compute(Kind::predicate, "setp.lt.s32", {index, end});
+  out.emit("{}bra $L{}", Guard{has_more}, top);
   out.place_label(after);
 }
 

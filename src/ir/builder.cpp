@@ -22,6 +22,7 @@ std::optional<int64_t> evaluate(Op op, int64_t left, int64_t right) {
     case Op::bit_and: return a & b;
     case Op::minimum: return std::min(left, right);
     case Op::maximum: return std::max(left, right);
+    case Op::bound_index: return std::min(a, b);
     case Op::divide: return right > 0 ? std::optional(left / right) : std::nullopt;
     case Op::shift_right: return b < 64 ? std::optional(left >> right) : std::nullopt;
     case Op::equal: return left == right;
@@ -98,7 +99,7 @@ ValueId Builder::elementwise(Op op, std::vector<ValueId> operands) {
   const int last = function_[operands.back()].multiple_of;
   const ValueId result = value(op, std::move(type), std::move(operands));
   function_[result].layout = std::move(layout);
-  if (op == Op::add || op == Op::subtract || op == Op::minimum || op == Op::maximum)
+  if (op == Op::add || op == Op::subtract || op == Op::minimum || op == Op::maximum || op == Op::bound_index)
     function_[result].multiple_of = std::min(first, last);
   if (op == Op::multiply) function_[result].multiple_of = std::min(first * last, kMaxKnownMultiple);
   return result;

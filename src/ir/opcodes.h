@@ -37,6 +37,7 @@
   X(shift_right, 2, elementwise) \
   X(leading_zeros, 1, elementwise) /* of 32 bits */ \
   X(count_ones, 1, elementwise) \
+  X(bound_index, 2, elementwise)   /* (index, most): the smaller, taken as unsigned */ \
   X(equal, 2, elementwise) \
   X(not_equal, 2, elementwise) \
   X(less, 2, elementwise) \
@@ -192,10 +193,10 @@ constexpr bool is_loop(Op op) { return op == Op::loop || op == Op::repeat || op 
 constexpr bool is_product(Op op) {
   return op == Op::mma || op == Op::mma_sync || op == Op::mma_async || op == Op::wgmma;
 }
+constexpr bool is_element_access(Op op) { return op >= Op::load_at && op <= Op::atomic_at; }
 /// Whether each thread works on the same positions of all the operation's tiles.
 constexpr bool is_pointwise(Op op) {
-  return info(op).kind == OpKind::elementwise || op == Op::load_at || op == Op::store_at ||
-         op == Op::atomic_at || op == Op::print;
+  return info(op).kind == OpKind::elementwise || is_element_access(op) || op == Op::print;
 }
 
 }  // namespace smalt::ir

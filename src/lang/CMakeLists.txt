@@ -7,6 +7,7 @@ smalt_component(lang
     copies.cpp
     elementwise.cpp
     escape_hatches.cpp
+    floored_division.cpp
     math.cpp
     mma.cpp
     operands.cpp

@@ -54,10 +54,7 @@ Elements select_elements(Trace& trace, const Reference& reference, const Operand
       if (is_float(dtype))
         trace.fail(ErrorCode::dtype_mismatch, fmt::format("an index is an integer, not {}", dtype),
                    "use cast(..., i32)");
-      // A wide index that would wrap around must land outside.
-      position.push_back(lang::convert(
-          trace, bit_size(dtype) > 32 ? clamp(cast(index, i64), -1, INT32_MAX) : detail::value_of(index),
-          i32));
+      position.push_back(lang::saturated_index(trace, lang::value_of(trace, index)));
     }
     shape = lang::broadcast_together(trace, position);
     for (int axis = 0; axis < std::ssize(position); ++axis) {

@@ -60,11 +60,8 @@ Value loop_index() { return Trace::current().wrap(Trace::current().innermost().r
 
 void open_range(Operand begin, Operand end, int step) {
   Trace& trace = Trace::at(end.where());
-  constexpr int64_t kMaxStep =
-      INT32_MAX - ir::kMaxExtent;  // So that stepping past an extent cannot overflow.
-  if (step < 1 || step > kMaxStep) {
-    trace.fail(ErrorCode::invalid_argument,
-               fmt::format("a range's step is {}, but must be 1 to {}", step, kMaxStep),
+  if (step < 1) {
+    trace.fail(ErrorCode::invalid_argument, fmt::format("a range's step is {}, but must be 1 or more", step),
                "count upward, and compute the index from the count");
   }
   const ir::ValueId first = lang::index_of(trace, begin, "a range's start");

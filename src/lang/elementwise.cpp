@@ -121,33 +121,6 @@ Value sign(Operand x) {
   return select(value != value, value, cast((value > 0) - (value < 0), value.dtype()));
 }
 
-Value floor_divide(Operand left, Operand right) {
-  const Trace::PinnedLocation pinned(Trace::at(left.where()));
-  const Value quotient = left / right;
-  if (is_float(quotient.dtype())) return floor(quotient);
-  return quotient - ((left % right != 0) & ((left < 0) ^ (right < 0)));
-}
-
-Value modulo(Operand left, Operand right) {
-  const Trace::PinnedLocation pinned(Trace::at(left.where()));
-  return left - floor_divide(left, right) * right;
-}
-
-Value power(Operand x, int exponent) {
-  Trace& trace = Trace::at(x.where());
-  const Trace::PinnedLocation pinned(trace);
-  const DType dtype = lang::arithmetic_dtype(lang::dtype_of(trace, x));
-  Value square = cast(x, lang::working_dtype(dtype));
-  Value result = full(square.shape(), 1, square.dtype());
-  for (int64_t rest = std::abs(
-           lang::in_range(trace, exponent, is_float(dtype) ? INT32_MIN : 0, INT32_MAX, "the exponent"));
-       rest > 0; rest /= 2) {
-    if (rest % 2 == 1) result *= square;
-    square *= square;
-  }
-  return cast(exponent < 0 ? 1 / result : result, dtype);
-}
-
 Value leading_zeros(Operand x) {
   Trace& trace = Trace::at(x.where());
   const Trace::PinnedLocation pinned(trace);

@@ -1,5 +1,6 @@
 #include <smalt/math.h>
 
+#include <cmath>
 #include <initializer_list>
 #include <numbers>
 
@@ -81,6 +82,39 @@ Value atan2_f32(const Value& y, const Value& x) {
   return copysign(select(copysign(1.0, x) < 0, pi - angle, angle), y);
 }
 
+Value power_f32(const Value& x, const Value& y) {
+  // Near 1 the card's logarithm has only an absolute bound, which a large exponent would magnify.
+  const Value size = abs(x), s = (size - 1) / (size + 1);
+  const Value near_one =
+      s * (2 * std::numbers::log2e) * polynomial(s * s, {1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1.0});
+  const Value magnitude =
+      select((y == 0) | (size == 1), 1.0, exp2(y * select(abs(size - 1) < 0.4, near_one, log2(size))));
+  const Value is_whole = round(y) == y, is_odd = is_whole & (round(y * 0.5) != y * 0.5);
+  return select((x < 0) & (x > -INFINITY) & !is_whole, NAN,
+                select(is_odd, copysign(magnitude, x), magnitude));
+}
+
+/// By squaring, for an exponent that is known.
+Value whole_power(Value square, int64_t exponent) {
+  Value result = full(square.shape(), 1, square.dtype());
+  for (int64_t rest = std::abs(exponent); rest > 0; rest /= 2) {
+    if (rest % 2 == 1) result *= square;
+    square *= square;
+  }
+  return exponent < 0 ? 1 / result : result;
+}
+
+/// Of integers. A negative exponent truncates, so only 1 and -1 give more than 0.
+Value integer_power(Value square, const Value& exponent) {
+  const Value is_fraction = (exponent < 0) & (abs(square) != 1);
+  Value result = cast(1, square.dtype());
+  for (int bit = 0; bit < bit_size(exponent.dtype()); ++bit) {
+    result = select((exponent >> bit & 1) != 0, result * square, result);
+    square *= square;
+  }
+  return select(is_fraction, 0, result);
+}
+
 /// The dtype of a function of `dtype`.
 DType result_dtype(const Trace& trace, DType dtype, bool takes_f64) {
   if (dtype == f64 && !takes_f64)
@@ -139,6 +173,22 @@ Value atan2(Operand y, Operand x) {
   const Trace::PinnedLocation pinned(trace);
   return cast(atan2_f32(cast(y, f32), cast(x, f32)),
               result_dtype(trace, lang::promote(trace, {y, x}), false));
+}
+
+Value power(Operand x, Operand exponent) {
+  Trace& trace = Trace::at(x.where());
+  const Trace::PinnedLocation pinned(trace);
+  const DType dtype = lang::arithmetic_dtype(lang::promote(trace, {x, exponent}));
+  const Value base = cast(x, lang::working_dtype(dtype));
+  if (const auto* whole = std::get_if<int64_t>(&exponent.content())) {
+    const int64_t lowest = is_float(dtype) ? INT32_MIN : 0;
+    return cast(whole_power(base, lang::in_range(trace, *whole, lowest, INT32_MAX, "the exponent")), dtype);
+  }
+  if (!is_float(dtype)) return cast(integer_power(base, detail::value_of(exponent)), dtype);
+  const auto* real = std::get_if<double>(&exponent.content());
+  if (real != nullptr && std::abs(*real) <= 16 && std::trunc(*real) == *real)
+    return cast(whole_power(base, static_cast<int64_t>(*real)), dtype);
+  return cast(power_f32(cast(base, f32), cast(exponent, f32)), result_dtype(trace, dtype, false));
 }
 
 Value silu(Operand x) {

@@ -54,7 +54,9 @@ DType dtype_of(Trace& trace, const Operand& operand) {
   if (const auto* value = std::get_if<const Value*>(&content)) return trace.type_of(**value).dtype;
   if (const auto* integer = std::get_if<int64_t>(&content))
     return std::in_range<int32_t>(*integer) ? i32 : i64;
-  return std::holds_alternative<bool>(content) ? boolean : f32;
+  return std::holds_alternative<bool>(content)       ? boolean
+         : std::holds_alternative<uint64_t>(content) ? u64
+                                                     : f32;
 }
 
 DType promote(Trace& trace, std::initializer_list<Operand> operands) {
@@ -90,6 +92,7 @@ ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype) {
   const Operand::Content& content = operand.content();
   if (const auto* truth = std::get_if<bool>(&content)) return constant(trace, *truth ? 1 : 0, dtype);
   if (const auto* integer = std::get_if<int64_t>(&content)) return constant(trace, *integer, dtype);
+  if (const auto* large = std::get_if<uint64_t>(&content)) return constant(trace, *large, dtype);
   if (const auto* real = std::get_if<double>(&content)) return constant(trace, *real, dtype);
   const ir::ValueId value = trace.use(*std::get<const Value*>(content));
   const DType from = trace.type(value).dtype;
@@ -106,12 +109,24 @@ ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype) {
 
 ir::ValueId index_of(Trace& trace, const Operand& operand, std::string_view what) {
   const ir::ValueId value = value_of(trace, operand);
-  if (const ir::Type type = trace.type(value); type != ir::Type{i32}) {
-    trace.fail(type.is_scalar() ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
-               fmt::format("{} must be a scalar i32, not {} {}", what, shape_text(type.shape), type.dtype),
-               type.is_scalar() ? "use cast(..., i32)" : "");
+  const ir::Type type = trace.type(value);
+  if (!type.is_scalar() || is_float(type.dtype) || type.dtype == boolean) {
+    trace.fail(
+        type.is_scalar() ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
+        fmt::format("{} must be a scalar integer, not {} {}", what, shape_text(type.shape), type.dtype),
+        type.is_scalar() ? "use cast(..., i32)" : "");
   }
-  return value;
+  if (!is_value(operand)) return convert(trace, operand, i32);
+  return saturated_index(trace, value);
+}
+
+ir::ValueId saturated_index(Trace& trace, ir::ValueId value) {
+  const DType dtype = trace.type(value).dtype;
+  ir::Builder builder = trace.builder();
+  ir::Expr index = builder.expr(value);
+  if (dtype == u32 || bit_size(dtype) == 64) index = minimum(index, builder.integer(INT32_MAX, dtype));
+  if (dtype == i64) index = maximum(index, builder.integer(INT32_MIN, dtype));
+  return builder.cast(index, i32);
 }
 
 ir::ValueId broadcast_to(Trace& trace, ir::ValueId value, const Shape& shape, std::string_view what) {

@@ -25,6 +25,8 @@ ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype);
 
 /// The operand as an `i32` scalar. `what` names it in the error.
 ir::ValueId index_of(Trace& trace, const Operand& operand, std::string_view what);
+/// Integers as `i32`, where those that would wrap around stay far outside any tensor.
+ir::ValueId saturated_index(Trace& trace, ir::ValueId value);
 
 /// `value` repeated to `shape`. `what` names the shape's owner in the error.
 ir::ValueId broadcast_to(Trace& trace, ir::ValueId value, const Shape& shape, std::string_view what);

@@ -68,14 +68,16 @@ Value slice(Operand x, int axis, Operand start, int64_t length, int64_t step) {
   ir::Type type = trace.type(value);
   axis = lang::axis_of(trace, axis, type.shape.size());
   const ir::ValueId first = lang::index_of(trace, start, "a slice's start");
-  const int64_t known = trace.function()[first].constant.value_or(0);
   const int64_t extent = std::exchange(type.shape[axis], length);
-  if (length < 1 || length > extent || step < 1 || step > extent || known < 0 ||
-      known + (length - 1) * step >= extent) {
+  const int64_t known = trace.function()[first].constant.value_or(step < 0 ? extent - 1 : 0);
+  if (length == 1) step = 1;
+  const auto is_inside = [&](int64_t position) { return position >= 0 && position < extent; };
+  if (length < 1 || length > extent || step == 0 || step > extent || step < -extent || !is_inside(known) ||
+      !is_inside(known + (length - 1) * step)) {
     trace.fail(ErrorCode::shape_mismatch,
                fmt::format("{} elements from {} in steps of {} are not within the {} along axis {}", length,
                            known, step, extent, axis),
-               fmt::format("stay within 0 to {}", extent - 1));
+               fmt::format("take 1 or more, and stay within 0 to {}", extent - 1));
   }
   return trace.wrap(trace.builder().value(Op::slice, type, {value, first}, Shape{axis, step}));
 }

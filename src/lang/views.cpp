@@ -75,11 +75,24 @@ void narrow(Trace& trace, Reference& reference, int axis, ir::ValueId start, int
   reference.axes[axis] = {};
 }
 
+/// `index`, which counts runs of `size` along an axis. One that is far outside is brought to just outside, or
+/// its 32-bit position could wrap around to one inside.
+ir::ValueId bounded(Trace& trace, const Reference& reference, int axis, ir::ValueId index, int64_t size) {
+  const int64_t stride = size * reference.form.axes[axis].step;
+  if (reference.shape[axis] != kRunTime || stride <= 1) return index;
+  // The bound keeps what is known of the position's alignment, where that matters and there is room.
+  const int64_t multiple = stride < 512 ? trace.function()[index].multiple_of : 1;
+  ir::Builder builder = trace.builder();
+  return builder.elementwise(ir::Op::bound_index,
+                             {index, builder.integer(round_up(ceil_div(ir::kMaxExtent, stride), multiple))});
+}
+
 void choose_tile(Trace& trace, Reference& reference, int axis, const Operand& index, int64_t size) {
   const ir::ValueId position = lang::index_of(trace, index, "a tile's index");
   if (const auto indexed = reference.tiled_axis(axis, size)) trace.require_same_extent(position, *indexed);
   ir::Builder builder = trace.builder();
-  narrow(trace, reference, axis, builder.expr(position) * size, size, 1, true);
+  narrow(trace, reference, axis, builder.expr(bounded(trace, reference, axis, position, size)) * size, size,
+         1, true);
 }
 
 void select_axes(Reference& reference, const std::vector<int>& order) {
@@ -205,7 +218,7 @@ Ref Ref::at(int axis, Operand index) const {
   axis = lang::axis_of(trace, axis, result.shape.size());
   const ir::ValueId position = lang::index_of(trace, index, "an index");
   if (const auto indexed = result.tiled_axis(axis, 1)) trace.require_same_extent(position, *indexed);
-  narrow(trace, result, axis, position, 1, 1, false);
+  narrow(trace, result, axis, bounded(trace, result, axis, position, 1), 1, 1, false);
   std::vector<int> others(result.shape.size());
   std::iota(others.begin(), others.end(), 0);
   std::erase(others, axis);
@@ -222,7 +235,9 @@ Ref Ref::slice(int axis, Operand start, Operand length, int64_t step) const {
   const std::optional<int64_t> known = trace.function()[count].constant;
   if (step < 1 || step > ir::kMaxExtent || known.value_or(1) < 1) {
     trace.fail(ErrorCode::invalid_view,
-               fmt::format("a slice has a positive length and step, not {} and {}", known.value_or(1), step));
+               step < 1 || step > ir::kMaxExtent ? fmt::format("a view cannot have a step of {}", step)
+                                                 : fmt::format("a view cannot have {} elements", *known),
+               step < 0 ? "load the tile, and reverse that with a negative step" : "take 1 or more");
   }
   if (known) {
     narrow(trace, result, axis, first, *known, step, false);
@@ -233,8 +248,13 @@ Ref Ref::slice(int axis, Operand start, Operand length, int64_t step) const {
   if (result.shape[axis] != kRunTime) limit_axis(trace, result, axis, builder.integer(result.shape[axis]));
   result.shape[axis] = kRunTime;
   narrow(trace, result, axis, first, kRunTime, step, false);
-  limit_axis(trace, result, axis, builder.expr(count));
-  result.axes[axis].extent = maximum(builder.expr(count), builder.integer(0));
+  // No tensor is longer, and the slice's end must fit 32 bits.
+  const ir::ViewAxis& moved = result.form.axes[axis];
+  const Expr origin = maximum(builder.expr(result.origin[moved.base_axis]), builder.integer(0));
+  const Expr room = (builder.integer(ir::kMaxExtent) - origin + (moved.step - 1)) / moved.step;
+  const Expr kept = maximum(minimum(builder.expr(count), room), builder.integer(0));
+  limit_axis(trace, result, axis, kept);
+  result.axes[axis].extent = kept;
   return trace.wrap(std::move(result));
 }
 

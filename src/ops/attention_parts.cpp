@@ -33,7 +33,7 @@ AttentionCall::AttentionCall(std::string_view operation, const Tensor& q, const 
   }
   constexpr int64_t kWidestWindow = 1 << 30;  // Sums of it and a position must fit 32 bits.
   window = static_cast<int32_t>(std::min(options.window.value_or(0), kWidestWindow));
-  form = {static_cast<int>(parts(size, 32) * 32), options.causal || window != 0, window != 0, scale > 0};
+  form = {static_cast<int>(round_up(size, 32)), options.causal || window != 0, window != 0, scale > 0};
 }
 
 std::pair<Value, Value> Sight::key_steps(const Value& first, int64_t m, int64_t n) const {

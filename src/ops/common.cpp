@@ -29,12 +29,31 @@ void reject(ErrorCode code, std::string_view operation, std::string_view rule,
   throw Error(code, {}, std::move(message), std::move(fix));
 }
 
+Shape matrix_tile(const Ref& tensor, int64_t m, int64_t n) {
+  Shape tile(tensor.rank() - 2, 1);
+  tile.insert(tile.end(), {m, n});
+  return tile;
+}
+
+DType product_dtype(DType factor) {
+  return !is_float(factor) ? i32 : byte_size(factor) == 1 ? bf16 : factor == tf32 ? f32 : factor;
+}
+
 void let_next_kernel_start() {
   if (has_clusters(current_target())) launch_next_kernel();
 }
 
 void await_prior_kernel() {
   if (has_clusters(current_target())) wait_for_prior_kernel();
+}
+
+bool is_same_view(const Tensor& first, const Tensor& second) {
+  if (first.data() != second.data() || first.dtype() != second.dtype() || first.shape() != second.shape())
+    return false;
+  for (int axis = 0; axis < first.rank(); ++axis) {
+    if (first.shape()[axis] > 1 && first.strides()[axis] != second.strides()[axis]) return false;
+  }
+  return true;
 }
 
 Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides) {

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 #include <smalt/smalt.h>
 
+#include <bit>
 #include <map>
 #include <mutex>
 #include <tuple>
@@ -73,12 +74,24 @@ inline bool has_clusters(Target target) { return is_large_card(target) || target
 inline int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 inline Value parts(const Value& whole, const Value& part) { return (whole + (part - 1)) / part; }
 
+inline int64_t round_up(int64_t count, int64_t multiple) { return parts(count, multiple) * multiple; }
+inline int64_t power_of_two_from(int64_t count) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+}
+
+/// m x n of the last two axes, and 1 of any others.
+Shape matrix_tile(const Ref& tensor, int64_t m, int64_t n);
+/// Of a product with nothing after it.
+DType product_dtype(DType factor);
+
 inline constexpr ReduceOptions kKeepDims{.keep_dims = true};
 
 /// In the first and the second kernel of a pair, these hide the second's launch where the target can.
 void let_next_kernel_start();
 void await_prior_kernel();
 
+/// Whether the two have the same elements at each position.
+bool is_same_view(const Tensor& first, const Tensor& second);
 /// The same memory under another shape.
 Tensor restrided(const Tensor& tensor, const Shape& shape, const Shape& strides);
 

@@ -1,7 +1,6 @@
 // Attention for few queries, over dense or paged keys. It is bound by memory, so the heads that share keys
 // share a tile, and long sequences are split across blocks.
 
-#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -148,12 +147,9 @@ void launch(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out
             const std::vector<Argument>& paging, int64_t most_keys, const AttentionCall& call,
             const AttentionOptions& options) {
   if (q.footprint().empty()) return;
-  const auto ceiling = [](int64_t x) {
-    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x)));
-  };
   const int64_t batch = q.shape()[0], heads = q.shape()[1], queries = q.shape()[2], d = call.form.head_size;
   const int64_t kv_heads = k.shape()[paging.empty() ? 1 : 2];
-  Config config{static_cast<int>(std::min<int64_t>(ceiling(queries), kRows)), d <= 128 ? 64 : 32, 0,
+  Config config{static_cast<int>(std::min<int64_t>(power_of_two_from(queries), kRows)), d <= 128 ? 64 : 32, 0,
                 call.form};
   if (!paging.empty()) config.page_keys = static_cast<int>(std::gcd(config.keys, k.shape()[1]));
   const auto run = [&](const Tensor& results, const std::optional<Tensor>& logs) {
@@ -180,7 +176,8 @@ void launch(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out
   const Tensor each_log = restrided(logs, {splits, batch, heads, queries}, {});
   std::vector<Argument> arguments{each_result, each_log, out};
   if (options.log_sum_exp) arguments.emplace_back(*options.log_sum_exp);
-  cached<merge_kernel>(std::max<int64_t>(ceiling(splits), 4), ceiling(d)).launch(arguments, {options.stream});
+  cached<merge_kernel>(std::max<int64_t>(power_of_two_from(splits), 4), power_of_two_from(d))
+      .launch(arguments, {options.stream});
 }
 
 }  // namespace

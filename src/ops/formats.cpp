@@ -13,8 +13,6 @@ namespace {
 
 constexpr int kLanes = 128;
 
-int64_t whole(int64_t count, int64_t multiple) { return (count + multiple - 1) / multiple * multiple; }
-
 /// In a chunk of 512 bytes, scale k of row r is at 16 (r % 32) + 4 (r / 32) + k.
 Kernel arranging_kernel(int group_rows) {
   return Kernel(
@@ -47,7 +45,7 @@ Shape arranged_shape(const Shape& scales, int group_rows) {
                             fmt::join(scales, " x "), group_rows),
                 "pass (rows, blocks along K)");
   }
-  return {whole(scales[0], group_rows) / group_rows, whole(scales[1], 4), kLanes};
+  return {parts(scales[0], group_rows), round_up(scales[1], 4), kLanes};
 }
 
 Tensor arrange_scales(const Tensor& scales, const ArrangeOptions& options, SourceLocation where) {
@@ -69,9 +67,9 @@ std::pair<Shape, Shape> compressed_shapes(const Shape& dense, DType dtype) {
                 fmt::format("a sparse matrix has 2 axes and elements of at most 32 bits, not {} {}",
                             fmt::join(dense, " x "), name_of(dtype)));
   }
-  const int64_t groups = whole(dense[1], group_length(dtype)) / group_length(dtype);
+  const int64_t groups = parts(dense[1], group_length(dtype));
   return {{dense[0], groups * group_length(dtype) / 2},
-          {whole(dense[0], kLanes), whole(std::max<int64_t>((groups + 1) / 2, 1), kMetadataMultiple)}};
+          {round_up(dense[0], kLanes), round_up(std::max<int64_t>((groups + 1) / 2, 1), kMetadataMultiple)}};
 }
 
 SparseMatrix compress_sparse(const Tensor& dense, const std::optional<SparseMatrix>& out,

@@ -38,36 +38,37 @@ const ProductKind& dense() {
 
 Kernel copy_kernel() {
   const auto copy = [](Ref from, Ref to) {
-    Shape tile(to.rank() - 2, 1);
-    tile.insert(tile.end(), {64, 64});
+    const Shape tile = matrix_tile(to, 64, 64);
     for (const auto& index : tiles(to, tile)) store(to.tile(index, tile), load(from.tile(index, tile)));
   };
   return Kernel(copy, {"repack", {"operand", "packed"}});
 }
 
-/// `x`, whose last axis is K, or a copy of it that the fast path can read. Rows on odd addresses must be
+/// A copy of `x` that the fast path can read, if it cannot read `x`. Rows on odd addresses must be
 /// loaded an element at a time, and wgmma cannot transpose 8- or 32-bit operands. A copy pays when it is read
 /// many times.
-std::optional<Tensor> repacked(const Tensor& x, int64_t reuses, Stream stream) {
+std::optional<Tensor> repacked(const Tensor& x, int depth_axis, int64_t reuses, Stream stream) {
   constexpr int64_t kLeastReuses = 512, kLineBytes = 128;
   if (reuses < kLeastReuses || x.footprint().empty()) return std::nullopt;
   const int size = byte_size(x.dtype());
   const int last = x.rank() - 1;
-  const int along = x.strides()[last] == 1 || x.strides()[last - 1] != 1 ? last : last - 1;
+  const int across = 2 * last - 1 - depth_axis;
+  const int along = x.strides()[depth_axis] == 1 || x.strides()[across] != 1 ? depth_axis : across;
   auto offsets = reinterpret_cast<intptr_t>(x.data());
   for (int axis = 0; axis <= last; ++axis)
     offsets |= axis == along || x.shape()[axis] == 1 ? 0 : x.strides()[axis] * size;
-  const bool needs_turning = along != last && size != 2 && x.dtype() != f32 && is_large_card(target_of(x));
+  const bool needs_turning =
+      along != depth_axis && size != 2 && x.dtype() != f32 && is_large_card(target_of(x));
   if (offsets % 4 == 0 && x.strides()[along] == 1 && !needs_turning) return std::nullopt;
 
-  const bool stays_turned = along != last && !needs_turning;
-  const Tensor rows = stays_turned ? x.transposed() : x;
+  const bool is_by_columns = (needs_turning ? depth_axis : along) != last;
+  const Tensor rows = is_by_columns ? x.transposed() : x;
   Shape padded = rows.shape();
-  padded.back() = parts(padded.back() * size, kLineBytes) * kLineBytes / size;
+  padded.back() = round_up(padded.back(), kLineBytes / size);
   const Tensor copy =
       Tensor::scratch(padded, x.dtype(), x.device(), stream).slice(last, 0, rows.shape().back());
   cached<copy_kernel>().launch({rows, copy}, {stream});
-  return stays_turned ? copy.transposed() : copy;
+  return is_by_columns ? copy.transposed() : copy;
 }
 
 Shape result_shape(const Tensor& a, const Tensor& b) {
@@ -101,9 +102,8 @@ Tensor run(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                                          [](std::span<const Tensor> factors, const MatmulOptions& trial) {
                                            return run(factors[0], factors[1], trial);
                                          });
-  const std::optional<Tensor> left = repacked(product.a(), sizes.n, options.stream);
-  std::optional<Tensor> right = repacked(b.transposed(), sizes.m, options.stream);
-  if (right) right = right->transposed();
+  const std::optional<Tensor> left = repacked(product.a(), product.a().rank() - 1, sizes.n, options.stream);
+  const std::optional<Tensor> right = repacked(b, b.rank() - 2, sizes.m, options.stream);
   return product.run(dense(), {left ? *left : product.a(), right ? *right : b}, config);
 }
 

@@ -24,7 +24,7 @@ double overlapped(double first, double second) {
 }
 
 int64_t tile_count(const MatmulSizes& sizes, const MatmulConfig& config) {
-  const int64_t rows = parts(parts(sizes.m, config.tile_m), config.cluster_blocks) * config.cluster_blocks;
+  const int64_t rows = round_up(parts(sizes.m, config.tile_m), config.cluster_blocks);
   return sizes.batch * rows * parts(sizes.n, config.tile_n) * config.splits;
 }
 
@@ -107,14 +107,20 @@ std::vector<MatmulConfig> rank_matmul_configs(const MatmulSizes& sizes, Target t
 }
 
 MatmulConfig likeliest_config(const MatmulSizes& sizes, const Device& device, bool works_alone) {
-  MatmulConfig best;
-  std::optional<double> least;
+  constexpr size_t kMostRemembered = 4096;
   const int sm_count = device.sm_count();
-  for_each_config(sizes, device.target().value_or(Target::sm_90a), sm_count, works_alone,
-                  [&](const MatmulConfig& each) {
-                    if (const double cost = cycles(sizes, each, sm_count); !least || cost < *least)
-                      std::tie(least, best) = std::pair(cost, each);
-                  });
+  const Target target = device.target().value_or(Target::sm_90a);
+  // The model takes longer than the rest of a call.
+  thread_local std::map<std::tuple<MatmulSizes, Target, int, bool>, MatmulConfig> remembered;
+  if (remembered.size() == kMostRemembered) remembered.clear();
+  const auto [known, is_new] = remembered.try_emplace({sizes, target, sm_count, works_alone});
+  MatmulConfig& best = known->second;
+  if (!is_new) return best;
+  std::optional<double> least;
+  for_each_config(sizes, target, sm_count, works_alone, [&](const MatmulConfig& each) {
+    if (const double cost = cycles(sizes, each, sm_count); !least || cost < *least)
+      std::tie(least, best) = std::pair(cost, each);
+  });
   return best;
 }
 

@@ -56,25 +56,28 @@ Normal normal_of(const Rows& rows, const Value& length, const Value& eps, bool i
 }
 
 Kernel softmax_kernel(const RowConfig& config) {
-  return Kernel(
-      [=](Ref x, Ref out) {
-        Rows::for_each({&x, 1}, config, [&](const Rows& rows) { softmax_rows(rows, out); });
-      },
-      {.name = "softmax", .argument_names = {"x", "out"}, .cluster_blocks = config.cluster_blocks});
+  const auto weigh = [=](std::span<const Ref> tensors, std::span<const Value> /*numbers*/) {
+    Rows::for_each(tensors.first(1), config, [&](const Rows& rows) { softmax_rows(rows, tensors.back()); });
+  };
+  return kernel_of_lists(
+      weigh, {.name = "softmax", .argument_names = {"x", "out"}, .cluster_blocks = config.cluster_blocks});
 }
 
-Kernel norm_kernel(const RowConfig& config, bool is_centred) {
+Kernel norm_kernel(const RowConfig& config, bool is_centred, bool is_in_place) {
   const auto normalize = [=](std::span<const Ref> tensors, std::span<const Value> eps) {
+    const std::span<const Ref> rest = tensors.subspan(is_in_place ? 0 : 1);  // The output, weight and bias.
     Rows::for_each(tensors.first(1), config, [&](const Rows& rows) {
       const Normal normal = normal_of(rows, tensors[0].extent(-1), eps[0], is_centred);
       rows.for_parts([&](const Part& part) {
-        const Value x = normal(part.inputs[0]), weight = part.columns_of(tensors[2]);
-        part.write(tensors[1], tensors.size() > 3 ? fma(x, weight, part.columns_of(tensors[3])) : x * weight);
+        const Value x = normal(part.inputs[0]), weight = part.columns_of(rest[1]);
+        part.write(rest[0], rest.size() > 2 ? fma(x, weight, part.columns_of(rest[2])) : x * weight);
       });
     });
   };
+  std::vector<std::string> names{"x", "out", "weight", "eps", "bias"};
+  if (is_in_place) names.erase(names.begin());
   return kernel_of_lists(normalize, {.name = is_centred ? "layer_norm" : "rms_norm",
-                                     .argument_names = {"x", "out", "weight", "eps", "bias"},
+                                     .argument_names = names,
                                      .cluster_blocks = config.cluster_blocks});
 }
 
@@ -173,6 +176,11 @@ void check_vector(std::string_view operation, const Named& vector, const Tensor&
   check_floats(operation, vector, {x.shape().back()}, "a vector with an element for each of a row's");
 }
 
+/// A kernel that works in place takes its tensor once.
+std::vector<Tensor> distinct(const Tensor& x, const Tensor& out) {
+  return is_same_view(x, out) ? std::vector{out} : std::vector{x, out};
+}
+
 Tensor norm(bool is_centred, const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias,
             float eps, const OutputOptions& options) {
   const std::string_view name = is_centred ? "layer_norm" : "rms_norm";
@@ -184,7 +192,9 @@ Tensor norm(bool is_centred, const Tensor& x, const Tensor& weight, const std::o
     others.emplace_back(*bias);
   }
   Tensor out = output_like(x, options.out);
-  launch_on_rows(cached<norm_kernel>(config, is_centred), config, {x, out}, others, options.stream);
+  std::vector<Tensor> rows = distinct(x, out);
+  const Kernel& kernel = cached<norm_kernel>(config, is_centred, rows.size() == 1);
+  launch_on_rows(kernel, config, std::move(rows), others, options.stream);
   return out;
 }
 
@@ -213,7 +223,7 @@ Tensor softmax(const Tensor& x, const OutputOptions& options, SourceLocation whe
   return at_callers_line(where, [&] {
     const RowConfig config = config_for("softmax", x, 1);
     Tensor out = output_like(x, options.out);
-    launch_on_rows(cached<softmax_kernel>(config), config, {x, out}, {}, options.stream);
+    launch_on_rows(cached<softmax_kernel>(config), config, distinct(x, out), {}, options.stream);
     return out;
   });
 }

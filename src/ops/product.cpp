@@ -25,12 +25,6 @@ Ref at_batch(const Ref& tensor, std::span<const Value> batch) {
   return batch.empty() ? tensor : at_batch(tensor[batch[0]], batch.subspan(1));
 }
 
-Shape tile_shape_for(const Ref& out, int64_t m, int64_t n) {
-  Shape tile(out.rank() - 2, 1);
-  tile.insert(tile.end(), {m, n});
-  return tile;
-}
-
 struct OutputTile {
   OutputTile(std::span<const Value> index, int64_t rows, int64_t columns)
       : batch(index.first(index.size() - 2)), i(index[batch.size()]), j(index.back()), m(rows), n(columns) {}
@@ -56,14 +50,14 @@ struct OutputTile {
   int64_t n;
 };
 
-Value finished(const Value& sum, const OutputTile& tile, std::span<const Ref> extras, const Finish& finish,
-               const Epilogue::Function& epilogue) {
+Value finished(const Value& sum, const OutputTile& tile, const Ref& out, std::span<const Ref> extras,
+               const Finish& finish, const Epilogue::Function& epilogue) {
+  const auto widened = [](const Value& part) { return is_float(part.dtype()) ? cast(part, f32) : part; };
   size_t used = 0;
   const auto next = [&] {
-    const Value part =
-        tile.read(extras[used], (finish.by_row >> used & 1) != 0, (finish.by_column >> used & 1) != 0);
-    ++used;
-    return is_float(part.dtype()) ? cast(part, f32) : part;
+    const size_t index = used++;
+    return widened(
+        tile.read(extras[index], (finish.by_row >> index & 1) != 0, (finish.by_column >> index & 1) != 0));
   };
   Value result = sum;
   if (finish.has_a_scale) result *= next();
@@ -71,6 +65,7 @@ Value finished(const Value& sum, const OutputTile& tile, std::span<const Ref> ex
   if (finish.has_bias) result += next();
   result = activate(result, finish.activation);
   if (finish.has_residual) result += next();
+  if (finish.adds_to_out) result += widened(load(tile.of(out)));
   std::vector<Value> rest;
   while (used < extras.size()) rest.push_back(next());
   try {
@@ -97,14 +92,14 @@ Kernel split_sum_kernel(const Finish& finish, const Epilogue::Function& epilogue
     constexpr int kRows = 4, kColumns = 128, kLoadsAtOnce = 4;
     const Ref &sums = tensors[0], &out = tensors[1];
     await_prior_kernel();
-    for (const auto& index : tiles(out, tile_shape_for(out, kRows, kColumns))) {
+    for (const auto& index : tiles(out, matrix_tile(out, kRows, kColumns))) {
       const OutputTile tile(index, kRows, kColumns);
       Value sum = full({kRows, kColumns}, 0, sums.dtype());
       for (const Value& first : range(0, sums.extent(0), kLoadsAtOnce)) {
         for (int split = 0; split < kLoadsAtOnce; ++split)
           sum += keep_padding(load(tile.of(sums[first + split])));
       }
-      store(tile.of(out), finished(sum, tile, tensors.subspan(2), finish, epilogue));
+      store(tile.of(out), finished(sum, tile, out, tensors.subspan(2), finish, epilogue));
     }
   };
   return kernel_of_lists(add_splits, {"sum_splits", names_after({"sums"}, finish)});
@@ -138,10 +133,6 @@ Epilogue::Epilogue(Function function) : state_(std::make_shared<State>()) {
   state_->function = std::move(function);
 }
 
-DType product_dtype(DType factor) {
-  return !is_float(factor) ? i32 : byte_size(factor) == 1 ? bf16 : factor == tf32 ? f32 : factor;
-}
-
 Ref matrix_at(const Ref& tensor, std::span<const Value> batch) {
   if (tensor.rank() <= 2) return tensor;
   return matrix_at(tensor[minimum(batch[batch.size() - (tensor.rank() - 2)], tensor.extent(0) - 1)], batch);
@@ -155,7 +146,7 @@ Kernel product_kernel(const ProductKind* kind, const MatmulConfig& config, const
     const bool is_split = config.splits > 1;  // The output's first axis then counts the splits.
     if (is_split) let_next_kernel_start();
     const Value steps = parts(tensors[0].extent(-1), config.tile_k);
-    for (const auto& index : tiles(out, tile_shape_for(out, config.tile_m, config.tile_n),
+    for (const auto& index : tiles(out, matrix_tile(out, config.tile_m, config.tile_n),
                                    {.cluster_blocks = config.cluster_blocks})) {
       const OutputTile tile(index, config.tile_m, config.tile_n);
       const Value share = is_split ? parts(steps, out.extent(0)) : steps;
@@ -164,7 +155,7 @@ Kernel product_kernel(const ProductKind* kind, const MatmulConfig& config, const
       const Value sum =
           kind->sum_tile(tensors.first(count), {tile.batch, tile.i, tile.j, first, end}, config);
       const TimedRegion region("epilogue");
-      store(tile.of(out), finished(sum, tile, tensors.subspan(count + 1), finish, epilogue));
+      store(tile.of(out), finished(sum, tile, out, tensors.subspan(count + 1), finish, epilogue));
     }
   };
   return kernel_of_lists(walk_tiles, {kind->name, names_after(kind->factor_names, finish)});
@@ -176,15 +167,17 @@ Product::Product(const Tensor& a, const Shape& shape, bool shares_b, const Matmu
           output_of(shape, options.out_dtype, default_dtype(a.dtype(), options), options.out, a.device())),
       a_(a),
       out_(result_),
-      finish_{options.a_scale.has_value(), options.b_scale.has_value(), options.bias.has_value(),
-              options.residual.has_value(), options.activation} {
+      finish_{options.a_scale.has_value(), options.b_scale.has_value(), options.bias.has_value(), false,
+              options.activation} {
   if (const std::optional<Tensor>& scale = options.a_scale) {
     add("a_scale",
         scale->rank() == 1 ? restrided(*scale, {scale->shape()[0], 1}, {scale->strides()[0], 0}) : *scale);
   }
   if (options.b_scale) add("b_scale", *options.b_scale);
   if (options.bias) add("bias", *options.bias);
-  if (options.residual) add("residual", *options.residual);
+  finish_.adds_to_out = options.residual && is_same_view(*options.residual, out_);
+  finish_.has_residual = options.residual && !finish_.adds_to_out;
+  if (finish_.has_residual) add("residual", *options.residual);
   if (options.extras.size() > (options.epilogue ? kMostExtras : 0)) {
     throw Error(ErrorCode::invalid_argument, {},
                 fmt::format("extras are for an epilogue, which takes up to {}, but there are {}", kMostExtras,

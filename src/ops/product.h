@@ -32,6 +32,7 @@ struct Finish {
   /// A bit for each tensor that varies along that axis.
   uint32_t by_row = 0;
   uint32_t by_column = 0;
+  bool adds_to_out = false;  ///< The residual is the output itself, and so has no tensor of its own.
 
   auto operator<=>(const Finish&) const = default;
 };
@@ -84,8 +85,6 @@ inline bool sums_in_parts(DType dtype, Target target) {
 
 /// Refuses dtypes that `multiply` does not take.
 void check_factor_dtypes(std::string_view operation, const Tensor& a, const Tensor& b);
-/// Of a product with nothing after it.
-DType product_dtype(DType factor);
 
 /// The first of `rank_matmul_configs`, or the first in which blocks work alone on all of K.
 MatmulConfig likeliest_config(const MatmulSizes& sizes, const Device& device, bool works_alone = false);

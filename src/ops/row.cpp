@@ -7,12 +7,6 @@
 namespace smalt::ops {
 namespace {
 
-Shape tile_for(const Ref& x, const RowConfig& config) {
-  Shape tile(x.rank() - 2, 1);
-  tile.insert(tile.end(), {config.rows, config.width});
-  return tile;
-}
-
 Rows::Summary add(const Rows::Summary& first, const Rows::Summary& second) {
   Rows::Summary sums;
   std::ranges::transform(first, second, std::back_inserter(sums),
@@ -50,12 +44,9 @@ RowConfig choose_row_config(int64_t length, int inputs, Target target, int sm_co
   const int64_t most_in_block = inputs == 1 ? 32768 : 8192;
   if (length > most_in_block * most_blocks) return {1, 2 * kTileElements / inputs, 1, true};
   // Small blocks can share a multiprocessor, so that one loads while the other stores.
-  const auto ceiling = [](int64_t x) {
-    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x)));
-  };
-  const int64_t blocks = std::min(ceiling(parts(length, 2 * kTileElements / inputs)), most_blocks);
+  const int64_t blocks = std::min(power_of_two_from(parts(length, 2 * kTileElements / inputs)), most_blocks);
   // Four widths an octave keep both the idle registers and the number of kernels small.
-  const int64_t share = parts(length, blocks), octave = ceiling(share);
+  const int64_t share = parts(length, blocks), octave = power_of_two_from(share);
   const int64_t step = octave <= 1024 ? octave : std::max<int64_t>(octave / 8, 1024);
   return {blocks > 1 ? 1 : std::max<int64_t>(kTileElements / octave / inputs, 1),
           std::max<int64_t>(parts(share, step), 1) * step, static_cast<int>(blocks)};
@@ -77,7 +68,7 @@ Rows::Rows(std::span<const Ref> inputs, const RowConfig& config, std::vector<Val
 }
 
 Rows::Part Rows::read(const Value& number) const {
-  Part part{index_, tile_for(inputs_[0], config_),
+  Part part{index_, matrix_tile(inputs_[0], config_.rows, config_.width),
             cast(clamp(inputs_[0].extent(-1) - number * config_.width, 0, config_.width), f32)};
   part.index.push_back(number);
   for (const Ref& input : inputs_) part.inputs.push_back(cast(load(input.tile(part.index, part.shape)), f32));
@@ -88,7 +79,7 @@ void Rows::for_each(std::span<const Ref> inputs, const RowConfig& config,
                     const std::function<void(const Rows&)>& visit) {
   const Ref& x = inputs[0];
   if (config.cluster_blocks == 1) {
-    const Shape tile = tile_for(x, config);
+    const Shape tile = matrix_tile(x, config.rows, config.width);
     for (const auto& index : tiles(x.at(-1, 0), Shape(tile.begin(), tile.end() - 1)))
       visit(Rows(inputs, config, index));
     return;

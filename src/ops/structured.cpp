@@ -92,7 +92,7 @@ void multiply(const Ref& a, const Ref& b, const Ref& c, const std::vector<Extra>
   const TensorMemory sums =
       tensor_memory({2, kTile, kTile}, is_float(a.dtype()) ? f32 : i32, {.is_collective = true});
   const Barriers full(kStages, 2), empty(kStages, 1), summed(2, 1), drained(2, 2);
-  const Value steps = maximum((b.extent(0) + (b_depth - 1)) / b_depth, 1);
+  const Value steps = maximum(parts(b.extent(0), b_depth), 1);
 
   const auto load_stages = [&] {
     Value count = 0;
@@ -205,17 +205,17 @@ Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Tensor& a_scales, c
     require_shape("b", b, {a.shape()[1], b.shape()[1]}, "give it the K of a");
     const int64_t length = block_length(a.dtype(), a_scales.dtype());
     const auto arranged = [&](std::string_view name, const Tensor& scales, int64_t rows) {
-      const Shape plain{rows, (a.shape()[1] + length - 1) / length};
+      const Shape plain{rows, parts(a.shape()[1], length)};
       require_shape(name, scales, scales.rank() == 3 ? arranged_shape(plain) : plain,
                     "pass a scale for each block of each row of a, or column of b");
-      return scales.rank() == 3 ? scales : arrange_scales(scales, {.stream = options.stream});
+      if (scales.rank() == 3) return scales;
+      const Tensor out = Tensor::scratch(arranged_shape(plain), scales.dtype(), a.device(), options.stream);
+      return arrange_scales(scales, {.out = out, .stream = options.stream});
     };
     const Tensor left = arranged("a_scales", a_scales, a.shape()[0]),
                  right = arranged("b_scales", b_scales, b.shape()[1]);
     Tensor c = product_for(a, b, bf16, options);
     cached<scaled_kernel>(is_read_by_rows(b)).launch({a, b, left, right, c}, {options.stream});
-    if (a_scales.rank() != 3 || b_scales.rank() != 3)
-      a.device().synchronize();  // The arranged ones are about to be freed.
     return c;
   });
 }
@@ -227,12 +227,7 @@ Tensor sparse_matmul(const SparseMatrix& a, const Tensor& b, const ProductOption
     const auto [values, metadata] = compressed_shapes({a.values.shape()[0], b.shape()[0]}, a.values.dtype());
     require_shape("the sparse matrix", a.values, values, "compress a matrix with the K of b");
     require_shape("its metadata", a.metadata, metadata, "pass what compress_sparse made");
-    Tensor c = product_for(a.values, b,
-                           !is_float(b.dtype())        ? i32
-                           : byte_size(b.dtype()) == 1 ? bf16
-                           : b.dtype() == tf32         ? f32
-                                                       : b.dtype(),
-                           options);
+    Tensor c = product_for(a.values, b, product_dtype(b.dtype()), options);
     cached<sparse_kernel>(is_read_by_rows(b)).launch({a.values, a.metadata, b, c}, {options.stream});
     return c;
   });

@@ -31,6 +31,7 @@ smalt_component(passes
     remove_dead_code.cpp
     select_mma.cpp
     select_tcgen05.cpp
+    simplify_indices.cpp
     sink_assignments.cpp
     split_roles.cpp
     stages.cpp

@@ -129,6 +129,7 @@ bool Origins::is_nonnegative(ValueId value, int depth) const {
   if (made == nullptr || depth == kMaxDepth) return false;
   const auto holds = [&](ValueId operand) { return is_nonnegative(operand, depth + 1); };
   switch (made->op) {
+    case Op::bound_index:
     case Op::tile_index:
     case Op::block_index:
     case Op::warp_index:

@@ -28,6 +28,10 @@ bool is_synchronized_by_author(const ir::Function& function);
 /// What the operation does that the loader or the issuer, running ahead in one thread, could not repeat.
 std::string lone_thread_obstacle(const ir::Function& function, const ir::Operation& operation);
 
+inline bool is_reversal(const ir::Operation& operation) {
+  return operation.op == ir::Op::slice && operation.as<Shape>()[1] < 0;
+}
+
 std::unordered_set<ir::ValueId> accumulators_of(const ir::Function& function);
 
 /// Where values come from.

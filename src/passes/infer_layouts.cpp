@@ -30,7 +30,6 @@ struct Reason {
   }
 };
 
-/// How many elements along `axis` one instruction of a warp covers without a gap.
 /// Tiles joined by pointwise operations and cells form a group with one layout. A group takes the first
 /// layout that reaches it, so there is no search; an operation that wanted another gets a conversion.
 class Inference {

@@ -2,6 +2,7 @@
 
 #include "ir/view.h"
 #include "layout/conversion.h"
+#include "passes/analysis.h"
 #include "passes/layout_rules.h"
 #include "passes/passes.h"
 #include "support/diagnostics.h"
@@ -10,6 +11,15 @@ namespace smalt::passes {
 namespace {
 
 using namespace ir;
+
+/// Swizzled, unless that would pad the tile, as it does many small matrices, or it is read in another order.
+SharedLayout staging_layout(const Operation& operation, const Shape& shape, int element_bytes) {
+  SharedLayout packed = SharedLayout::row_major(shape, element_bytes);
+  if (operation.op == Op::reshape || is_reversal(operation)) return packed;
+  const SharedLayout swizzled =
+      SharedLayout::swizzled(shape, static_cast<int>(shape.size()) - 1, element_bytes);
+  return swizzled.bytes() > packed.bytes() * 5 / 4 ? packed : swizzled;
+}
 
 /// Each exchange stores to shared memory, waits for the role, and loads. Before the memory is used again, the
 /// role must have waited once more.
@@ -71,10 +81,7 @@ class Exchanges {
     const bool is_conversion = operation.op == Op::convert_layout;
     const Shape shape =
         function_[operation.op == Op::concatenate ? operation.result : operation.operands[0]].type.shape;
-    const SharedLayout whole =
-        operation.op == Op::reshape
-            ? SharedLayout::row_major(shape, byte_size(dtype))
-            : SharedLayout::swizzled(shape, static_cast<int>(shape.size()) - 1, byte_size(dtype));
+    const SharedLayout whole = staging_layout(operation, shape, byte_size(dtype));
     const int64_t bytes = is_conversion
                               ? layout::ScratchLayout(*function_[operation.operands[0]].layout,
                                                       *function_[operation.result].layout, bit_size(dtype))

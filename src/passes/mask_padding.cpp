@@ -14,7 +14,7 @@ using namespace ir;
 constexpr int64_t kUnwritten = INT32_MAX;
 
 /// The tiles whose padding something needs to know.
-std::vector<bool> tiles_to_track(const Function& function) {
+std::vector<bool> tiles_to_track(const Function& function, const std::unordered_set<ValueId>& accumulators) {
   std::vector<std::vector<ValueId>> sources(function.values.size());
   std::vector<ValueId> pending;
   walk(function.body, [&](const Operation& operation) {
@@ -22,11 +22,15 @@ std::vector<bool> tiles_to_track(const Function& function) {
     const std::vector<ValueId>& operands = operation.operands;
     if (op == Op::reduce || op == Op::scan || (op == Op::fill_padding && operands.size() == 2))
       pending.push_back(operands[0]);
+    if (op == Op::write && !accumulators.contains(operands[0])) pending.push_back(operands[0]);
+    if (is_element_access(op))
+      pending.insert(pending.end(), operands.begin(),
+                     op == Op::store_at ? operands.end() - 1 : operands.end());
     if (is_product(op))
       std::copy_if(operands.begin() + 1, operands.end(), std::back_inserter(pending),
                    [&](ValueId factor) { return function[factor].type.is_tile(); });
     const ValueId made = op == Op::write || is_product(op) ? operands[0] : operation.result;
-    if (made != kNoValue && op != Op::fill_padding && op != Op::load_at)
+    if (made != kNoValue && op != Op::fill_padding)
       sources[made].insert(sources[made].end(), operands.begin(), operands.end());
   });
   std::vector<bool> is_tracked(function.values.size());
@@ -47,8 +51,11 @@ struct CellFacts {
   /// Whether a loop updates the cell from its own contents. Padding then leaves it as it was, and afterwards
   /// a position is data if it ever was.
   bool accumulates = false;
+  bool has_mask = false;
 
-  size_t count() const { return padded_axes.size() + mixed_axes.size() + (accumulates ? 1 : 0); }
+  size_t count() const {
+    return padded_axes.size() + mixed_axes.size() + (accumulates ? 1 : 0) + (has_mask ? 1 : 0);
+  }
 };
 
 /// One walk through the kernel. It must be repeated if it learns new facts.
@@ -79,6 +86,8 @@ class Masking {
     Padding initial;
     size_t loop_depth = 0;
     std::map<size_t, Span> spans;  ///< With cells for `begin` and `end`.
+    ValueId mask = kNoValue;       ///< A cell, like the next.
+    ValueId is_mask_unwritten = kNoValue;
   };
 
   bool is_tracked(ValueId value) const {
@@ -99,6 +108,7 @@ class Masking {
       default: break;
     }
     if (is_product(operation.op)) return multiply(builder, operation);
+    if (is_element_access(operation.op)) return access(builder, operation);
     if (!is_tracked(result)) return;
     if (operation.op == Op::variable) return declare(builder, operation);
     if (operation.op == Op::read) read_cells_[result] = {operation.operands[0]};
@@ -126,8 +136,11 @@ class Masking {
     for (ValueId& operand : masks) {
       const Shape shape = shape_of(operand);
       if (shape.empty()) continue;
-      operand = data_mask(builder, with_spans ? paddings_[operand] : Padding{.mask = paddings_[operand].mask},
-                          shape);
+      Padding moved = paddings_[operand];
+      for (std::optional<Span>& span : moved.axes) {
+        if (span && (!with_spans || span->mixed_at)) span.reset();
+      }
+      operand = data_mask(builder, moved, shape);
       has_padding |= !function_[operand].constant;
       if (function_[operand].constant) operand = builder.broadcast(operand, shape);
     }
@@ -145,14 +158,30 @@ class Masking {
     return builder.cast(builder.value(Op::repack, after, {ones}, operation.attribute), boolean);
   }
 
+  /// Padding that was mixed may end up along any axis, and is an error only where it must be skipped.
+  std::vector<std::optional<Span>> mixed_spans(Builder& builder, const Operation& operation) {
+    std::optional<Span> mixed;
+    for (ValueId operand : operation.operands) {
+      for (const std::optional<Span>& span : paddings_[operand].axes) {
+        if (span && span->mixed_at && (!mixed || !span->is_linear)) mixed = span;
+      }
+    }
+    std::vector<std::optional<Span>> spans;
+    if (!mixed) return spans;
+    for (int64_t extent : shape_of(operation.result))
+      spans.emplace_back(Span{builder.integer(0), builder.integer(extent), kNoValue, false, mixed->mixed_at,
+                              mixed->is_linear});
+    return spans;
+  }
+
   Padding rearranged(Builder& builder, const Operation& operation) {
     const Shape shape = shape_of(operation.result);
-    switch (operation.op) {
+    switch (is_reversal(operation) ? Op::reshape : operation.op) {
       case Op::load: return padding_of(builder, origins_, origins_.view(operation.operands[0]));
-      case Op::read: return read(builder, operation.operands[0]);
+      case Op::read: return read(builder, operation.operands[0], facts_[operation.operands[0]].accumulates);
       case Op::concatenate:
       case Op::repack:
-      case Op::reshape: return {.mask = move_masks(builder, operation, true)};
+      case Op::reshape: return {mixed_spans(builder, operation), move_masks(builder, operation, true)};
       case Op::broadcast: {
         Padding padding{.mask = move_masks(builder, operation, false)};
         for (int64_t source : operation.as<Shape>())
@@ -189,15 +218,42 @@ class Masking {
     Padding padding = paddings_[operation.operands[0]];
     operation.operands[0] = neutralized(builder, operation.operands[0], axis, combine);
     for (std::optional<Span>& span : padding.axes) {
-      if (span) span->is_zero = false;
+      if (!span) continue;
+      span->is_zero = false;
+      span->is_linear &= combine == Op::add;
     }
     if (operation.op == Op::reduce && padding.along(axis)) padding.axes[axis].reset();
-    if (operation.op == Op::reduce && padding.mask != kNoValue) {
-      padding.mask = builder.cast(builder.value(Op::reduce, {i32, shape_of(operation.result)},
-                                                {builder.cast(padding.mask, i32)}, Fold{Op::maximum, axis}),
-                                  boolean);
-    }
+    if (operation.op == Op::reduce && padding.mask != kNoValue)
+      padding.mask = any_along(builder, padding.mask, axis);
     paddings_[operation.result] = std::move(padding);
+  }
+
+  ValueId any_along(Builder& builder, ValueId mask, int axis) const {
+    Shape shape = shape_of(mask);
+    shape[axis] = 1;
+    return builder.cast(
+        builder.value(Op::reduce, {i32, shape}, {builder.cast(mask, i32)}, Fold{Op::maximum, axis}), boolean);
+  }
+
+  /// An index or a mask that is padding names no element, and an atomic skips padding as a reduction does.
+  void access(Builder& builder, Operation& operation) {
+    std::vector<ValueId>& operands = operation.operands;
+    const Shape shape = shape_of(operands[0]);
+    if (shape.empty()) return;
+    Padding unnamed =
+        combine(builder, origins_, operation, {&paddings_[operands[0]], &paddings_[operands[1]]});
+    for (std::optional<Span>& span : unnamed.axes) {
+      if (span) span = {span->begin, span->end, kNoValue, true};
+    }
+    Expr is_data = data_mask(builder, unnamed, shape);
+    if (operation.op == Op::atomic_at) {
+      const bool adds = operation.as<Access>().atomic == Atomic::add;
+      for (ValueId value : std::span(operands).subspan(2))
+        is_data = is_data &
+                  data_mask(builder, adds ? without_mixed_sums(paddings_[value]) : paddings_[value], shape);
+    }
+    operands[1] = builder.expr(operands[1]) & is_data;
+    if (operation.result != kNoValue) paddings_[operation.result] = std::move(unnamed);
   }
 
   void fill(Builder& builder, Operation& operation) {
@@ -209,7 +265,7 @@ class Masking {
       return function_[is_data].constant ? contents
                                          : builder.select(is_data, contents, operation.operands[1]);
     };
-    if (padding.mask != kNoValue || padding.axes.empty() || !has_products_)
+    if (padding.mask != kNoValue || padding.axes.empty() || accumulators_.empty())
       return make_identity(operation, filled(tile));
 
     // Between products every instruction counts, and most tiles are whole.
@@ -227,16 +283,26 @@ class Masking {
   void multiply(Builder& builder, Operation& product) {
     const ValueId cell = product.operands[0];
     Padding sum{std::vector<std::optional<Span>>(2)};
-    for (size_t side = 0; side < 2; ++side) {
+    for (int side = 0; side < 2; ++side) {
       ValueId& factor = product.operands[side + 1];
       const bool is_view = function_[factor].view != nullptr;
       if (is_tracked(cell))
         sum.axes[side] =
             (is_view ? padding_of(builder, origins_, origins_.view(factor)) : paddings_[factor]).along(side);
+      if (const ValueId mask = paddings_[factor].mask; is_tracked(cell) && mask != kNoValue) {
+        Shape sources(2, -1);
+        sources[side] = side;
+        const Expr lines =
+            builder.expr(builder.broadcast(any_along(builder, mask, 1 - side), shape_of(cell), sources));
+        sum.mask = sum.mask == kNoValue ? lines : lines & builder.expr(sum.mask);
+      }
       if (!is_view) factor = neutralized(builder, factor, 1 - side, Op::add);
     }
     if (!is_tracked(cell)) return;
-    learn(cell, sum, true);
+    learn(cell, sum, false);
+    for (int side = 0; side < 2; ++side) {
+      if (!sum.axes[side]) sum.axes[side] = {builder.integer(0), builder.integer(shape_of(cell)[side])};
+    }
     record(builder, cell, sum, true);
   }
 
@@ -246,11 +312,11 @@ class Masking {
     CellFacts& facts = facts_[cell];
     const size_t before = facts.count();
     facts.accumulates |= accumulates;
+    facts.has_mask |= padding.mask != kNoValue;
     for (size_t axis = 0; axis < shape_of(cell).size(); ++axis) {
       const std::optional<Span> span = padding.along(axis);
-      if (span || padding.mask != kNoValue) facts.padded_axes.insert(axis);
+      if (span) facts.padded_axes.insert(axis);
       if (span && span->mixed_at) facts.mixed_axes.emplace(axis, *span->mixed_at);
-      if (padding.mask != kNoValue) facts.mixed_axes.emplace(axis, origins_.of(cell)->where);
     }
     has_learnt_ |= facts.count() != before;
   }
@@ -264,6 +330,10 @@ class Masking {
           state.initial.along(axis).value_or(Span{builder.integer(kUnwritten), builder.integer(0)});
       state.spans[axis] = {builder.variable(span.begin), builder.variable(span.end), span.origin};
     }
+    if (!facts_[cell].has_mask) return;
+    const bool starts_masked = state.initial.mask != kNoValue;
+    state.mask = builder.variable(starts_masked ? state.initial.mask : no_data(builder, cell));
+    state.is_mask_unwritten = builder.variable(builder.integer(starts_masked ? 0 : 1, boolean));
   }
 
   /// Whether this is within a loop, newer than the cell, that changes it.
@@ -279,14 +349,15 @@ class Masking {
     return changed->second.contains(cell);
   }
 
-  Padding read(Builder& builder, ValueId cell) {
+  /// With `is_gathering`, within the loop that updates it, only what the cell started with counts.
+  Padding read(Builder& builder, ValueId cell, bool is_gathering) {
     const Shape shape = shape_of(cell);
     const CellFacts& facts = facts_[cell];
     const bool is_in_flux = is_changing(cell);
     Padding padding{std::vector<std::optional<Span>>(shape.size())};
     for (const auto& [axis, held] : cells_[cell].spans) {
       std::optional<Span>& span = padding.axes[axis];
-      if (is_in_flux && facts.accumulates) {
+      if (is_in_flux && is_gathering) {
         span = cells_[cell].initial.along(axis);
         if (span) span = {span->begin, span->end};
         continue;
@@ -299,41 +370,91 @@ class Masking {
       if (const auto mixed = facts.mixed_axes.find(axis); mixed != facts.mixed_axes.end())
         span->mixed_at = mixed->second;
     }
+    if (const Cell& state = cells_[cell]; state.mask != kNoValue) {
+      padding.mask = is_in_flux && is_gathering
+                         ? state.initial.mask
+                         : builder.read(state.mask) | builder.read(state.is_mask_unwritten);
+    }
     return padding;
   }
 
   void write(Builder& builder, Operation& assignment) {
     const ValueId cell = assignment.operands[0];
     ValueId& value = assignment.operands[1];
-    const Padding padding = paddings_[value];
-    const bool accumulates = is_changing(cell) && read_cells_[value].contains(cell);
+    Padding padding = paddings_[value];
+    const bool is_update = read_cells_[value].contains(cell);
+    if (is_update && accumulators_.contains(cell)) return;  // Its products say which positions are data.
+    const bool accumulates = is_update && is_changing(cell);
     learn(cell, padding, accumulates);
     // Until the cell is known to accumulate, its own padding is mixed into this.
     if (accumulates && !has_learnt_) {
-      const Expr is_data = data_mask(builder, padding, shape_of(cell));
+      take_in_other_places(builder, cell, value, padding);
+      const Expr is_data = data_mask(builder, without_mixed_sums(padding), shape_of(cell));
       if (!function_[is_data].constant) value = builder.select(is_data, value, builder.read(cell));
     }
     record(builder, cell, padding, accumulates);
   }
 
+  /// A sum or an extreme that started from one tile gets data from others where that one had none.
+  void take_in_other_places(Builder& builder, ValueId cell, ValueId& value, Padding& padding) {
+    const Operation& update = before_casts(value);
+    if (update.op != Op::add && update.op != Op::minimum && update.op != Op::maximum) return;
+    const bool is_own_first = read_cells_[update.operands[0]].contains(cell);
+    const ValueId own = update.operands[is_own_first ? 0 : 1], other = update.operands[is_own_first ? 1 : 0];
+    if (before_casts(own).op != Op::read || read_cells_[other].contains(cell)) return;
+    Padding so_far = read(builder, cell, false);
+    so_far.mask = kNoValue;
+    bool has_other_place = false;
+    for (size_t axis = 0; axis < so_far.axes.size(); ++axis) {
+      const std::optional<Span> first = cells_[cell].initial.along(axis), next = paddings_[other].along(axis);
+      if (first && next && first->origin != kNoValue && next->origin != kNoValue &&
+          !origins_.are_equal(first->origin, next->origin)) {
+        padding.axes[axis] = next;
+        has_other_place = true;
+      } else {
+        so_far.axes[axis].reset();
+      }
+    }
+    if (!has_other_place) return;
+    const ValueId neutral = neutral_value(builder, update.op, function_[own].type.dtype);
+    const Expr is_data = data_mask(builder, without_mixed_sums(so_far), shape_of(cell));
+    value = builder.cast(builder.elementwise(update.op, {builder.select(is_data, own, neutral), other}),
+                         function_[cell].type.dtype);
+  }
+
+  const Operation& before_casts(ValueId tile) const {
+    const Operation& made = *origins_.of(tile);
+    return made.op == Op::cast ? before_casts(made.operands[0]) : made;
+  }
+
+  /// Along an axis with no padding, an update changes nothing, and an assignment starts afresh.
   void record(Builder& builder, ValueId cell, const Padding& padding, bool accumulates) {
-    for (auto& [axis, held] : cells_[cell].spans) {
-      const Span span =
-          padding.along(axis).value_or(Span{builder.integer(0), builder.integer(shape_of(cell)[axis])});
+    Cell& state = cells_[cell];
+    for (auto& [axis, held] : state.spans) {
+      const Span span = padding.along(axis).value_or(Span{builder.integer(kUnwritten), builder.integer(0)});
+      if (accumulates && !padding.along(axis)) continue;
       builder.write(held.begin,
                     accumulates ? minimum(builder.read(held.begin), builder.expr(span.begin)) : span.begin);
       builder.write(held.end,
                     accumulates ? maximum(builder.read(held.end), builder.expr(span.end)) : span.end);
       held.origin = span.origin;
     }
+    const bool has_mask = padding.mask != kNoValue;
+    if (state.mask == kNoValue || (accumulates && !has_mask)) return;
+    const Expr mask = builder.expr(has_mask ? padding.mask : no_data(builder, cell));
+    builder.write(state.mask, accumulates ? builder.read(state.mask) | mask : mask);
+    builder.write(state.is_mask_unwritten, builder.integer(has_mask ? 0 : 1, boolean));
+  }
+
+  ValueId no_data(Builder& builder, ValueId cell) const {
+    return builder.broadcast(builder.integer(0, boolean), shape_of(cell));
   }
 
   Function& function_;
   const Origins& origins_;
   const std::vector<bool>& is_tracked_;
   std::map<ValueId, CellFacts>& facts_;
-  bool has_products_ =
-      any_within(function_.body, [](const Operation& operation) { return is_product(operation.op); });
+  std::unordered_set<ValueId> accumulators_ = accumulators_of(function_);
   bool has_learnt_ = false;
   std::unordered_map<ValueId, Padding> paddings_;
   std::unordered_map<ValueId, std::set<ValueId>>
@@ -347,7 +468,7 @@ class Masking {
 
 void mask_padding(Function& function) {
   const Origins origins(function);
-  const std::vector<bool> is_tracked = tiles_to_track(function);
+  const std::vector<bool> is_tracked = tiles_to_track(function, accumulators_of(function));
   std::map<ValueId, CellFacts> facts;
   while (true) {
     Masking masking(function, origins, is_tracked, facts);

@@ -10,6 +10,7 @@ struct Pass {
 
 constexpr Pass kPasses[] = {
     {"forward_cells", forward_cells},
+    {"simplify_indices", simplify_indices},
     {"mask_padding", mask_padding},
     {"remove_dead_code", remove_dead_code},
     {"sink_assignments", sink_assignments},

@@ -10,7 +10,13 @@ void lower(ir::Function& function);
 /// Replaces reads of a cell that is never assigned with its first value.
 void forward_cells(ir::Function& function);
 
-/// Makes reductions and products skip the positions that were loaded from outside a tensor.
+/// Replaces a count that the author keeps of a loop's turns with its index, so that tiles picked by either
+/// are seen to be in one place. Drops the bound on an index that the host counted, or that counts up from a
+/// constant.
+void simplify_indices(ir::Function& function);
+
+/// Makes reductions, products, loops and indexed accesses skip the positions that were loaded from outside a
+/// tensor.
 void mask_padding(ir::Function& function);
 
 void remove_dead_code(ir::Function& function);

@@ -93,6 +93,7 @@ Operand operand_of(nb::handle object) {
       is_numpy_scalar(Py_TYPE(object.ptr())) ? object.attr("item")() : nb::borrow(object);
   if (PyBool_Check(number.ptr())) return {number.is(Py_True), here()};
   if (PyFloat_Check(number.ptr())) return {nb::cast<double>(number), here()};
+  if (uint64_t natural = 0; nb::try_cast(number, natural)) return {natural, here()};
   return {integer_of(number), here()};
 }
 

@@ -41,6 +41,11 @@ Ref sliced(const Ref& ref, int axis, nb::handle slice) {
   const int64_t step = given_step.is_none() ? 1 : integer_of(given_step);
   const Value first = start.is_none() ? Value(0, where) : position_in(ref, axis, start);
   const Value last = stop.is_none() ? ref.extent(axis, where) : position_in(ref, axis, stop);
+  const auto is_from_end = [](nb::handle bound) { return !is_traced(bound) && integer_of(bound) < 0; };
+  if (step > 0 && !start.is_none() && is_from_end(start) && (stop.is_none() || is_from_end(stop))) {
+    const int64_t span = (stop.is_none() ? 0 : integer_of(stop)) - integer_of(start);
+    if (span > 0) return ref.slice(axis, {first, where}, (span - 1) / step + 1, step);
+  }
   const auto at_line = [&](const Value& value) { return Operand(value, where); };
   const Value length = at_line(at_line(at_line(last) - first) + (step - 1)) / std::max<int64_t>(step, 1);
   return ref.slice(axis, at_line(first), length, step);

@@ -68,10 +68,8 @@ void bind_products(nb::module_& module) {
                                          .out = arrays.add(out),
                                          .tune = tunes,
                                          .stream = arrays.stream()};
-        write_to(out, [&] {
-          is_tf32 ? ops::matmul(as_tf32_if(true, left), as_tf32_if(true, right), options, {})
-                  : ops::matmul(left, right, options, {});
-        });
+        write_to(out,
+                 [&] { ops::matmul(as_tf32_if(is_tf32, left), as_tf32_if(is_tf32, right), options, {}); });
       },
       "a"_a, "b"_a, "bias"_a.none(), "residual"_a.none(), "a_scale"_a.none(), "b_scale"_a.none(), "out"_a,
       "activation"_a.none(), "out_dtype"_a.none(), "tf32"_a, "tune"_a);

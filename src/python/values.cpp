@@ -30,6 +30,7 @@ void bind_operators(nb::class_<PythonValue>& value) {
       {"add", operator+ },
        {"sub", operator- },
         {"mul", operator* }, {"truediv", true_divide}, {"floordiv", floor_divide}, {"mod", modulo},
+         {"pow", power},
          {"and", operator& },
           {"or", operator| }, {"xor", operator^ }, {"lshift", operator<< }, {"rshift", operator>> } };
   const std::pair<const char*, Binary> comparisons[] = {
@@ -56,12 +57,6 @@ void bind_operators(nb::class_<PythonValue>& value) {
     value.def(name, [function](const PythonValue& self) {
       return PythonValue(function({*self.contents, here()}));
     });
-  value.def(
-      "__pow__",
-      [](const PythonValue& self, int exponent) {
-        return PythonValue(power({*self.contents, here()}, exponent));
-      },
-      nb::is_operator());
   value.attr("__array_ufunc__") = nb::none();  // NumPy's scalars then leave their operators to ours.
 }
 

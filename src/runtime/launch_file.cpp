@@ -23,6 +23,7 @@ using Bytes = std::vector<std::byte>;
 
 constexpr size_t kMaxPtxBytes = size_t{64} << 20;
 constexpr int64_t kMaxBufferBytes = int64_t{16} << 30;
+constexpr int64_t kMaxTotalBytes = 4 * kMaxBufferBytes;
 constexpr int64_t kMaxParameterBytes = 32764;
 
 template <typename Plain>
@@ -53,6 +54,21 @@ LaunchShape read_shape(const JsonNode& root) {
   return shape;
 }
 
+/// A buffer's bytes, and its shape and dtype as text.
+std::pair<int64_t, std::string> read_size(const JsonNode& node) {
+  node.allow_keys({"dtype", "shape", "input", "output"});
+  const DType dtype = read_dtype(node["dtype"]);
+  const Shape shape = node["shape"].integers(0, kMaxBufferBytes);
+  const std::string description = fmt::format("{} {}", shape_text(shape), dtype);
+  int64_t size = byte_size(dtype);
+  for (int64_t extent : shape) {
+    if (__builtin_mul_overflow(size, extent, &size) || size > kMaxBufferBytes) {
+      node.reject(fmt::format("{} is over a buffer's limit of {} bytes", description, kMaxBufferBytes));
+    }
+  }
+  return {size, description};
+}
+
 struct Buffer {
   std::shared_ptr<std::byte> memory;
   size_t size = 0;
@@ -77,6 +93,10 @@ class LaunchFile {
     const auto kernel = backend_.load(ptx, entry, ptx_path, shape.shared_bytes);
 
     if (const auto buffers = root_.find("buffers")) {
+      int64_t total = 0;
+      for (const std::string& name : buffers->keys()) total += read_size((*buffers)[name]).first;
+      if (total > kMaxTotalBytes)
+        buffers->reject(fmt::format("they take {} bytes, but the limit is {}", total, kMaxTotalBytes));
       for (const std::string& name : buffers->keys()) add_buffer(name, (*buffers)[name]);
     }
     add_parameters(root_["params"]);
@@ -93,17 +113,7 @@ class LaunchFile {
   std::string read_path(const JsonNode& node) const { return (folder_ / node.text()).lexically_normal(); }
 
   void add_buffer(const std::string& name, const JsonNode& node) {
-    node.allow_keys({"dtype", "shape", "input", "output"});
-    const DType dtype = read_dtype(node["dtype"]);
-    const Shape shape = node["shape"].integers(0, kMaxBufferBytes);
-    const std::string description = fmt::format("{} {}", shape_text(shape), dtype);
-    int64_t size = byte_size(dtype);
-    for (int64_t extent : shape) {
-      if (__builtin_mul_overflow(size, extent, &size) || size > kMaxBufferBytes) {
-        node.reject(fmt::format("{} is over a buffer's limit of {} bytes", description, kMaxBufferBytes));
-      }
-    }
-
+    const auto [size, description] = read_size(node);
     Buffer& buffer = buffers_[name];
     if (const auto output = node.find("output")) {
       buffer.output_path = read_path(*output);

@@ -51,6 +51,11 @@ void check_geometry(const Shape& shape, const Shape& strides, DType dtype, Sourc
   }
 }
 
+size_t checked_size(const Shape& shape, DType dtype, SourceLocation where) {
+  check_geometry(shape, {}, dtype, where);
+  return element_count(shape) * byte_size(dtype);
+}
+
 void encode(float value, DType dtype, std::byte* element, SourceLocation where) {
   const float limit = std::ldexp(1.0F, bit_size(dtype) - (is_unsigned(dtype) ? 0 : 1));
   if (!is_float(dtype) && !(value >= (is_unsigned(dtype) ? 0 : -limit) && value < limit)) {
@@ -92,22 +97,18 @@ Tensor Tensor::view(void* data, const Shape& shape, DType dtype, const Device& d
   return {data, shape, strides.empty() ? row_major_strides(shape) : strides, dtype, device};
 }
 
+Tensor::Tensor(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype, const Device& device)
+    : Tensor(memory.get(), shape, row_major_strides(shape), dtype, device) {
+  owner_ = std::move(memory);
+}
+
 Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device, SourceLocation where) {
-  check_geometry(shape, {}, dtype, where);
-  std::shared_ptr<std::byte> memory = device.backend().allocate(element_count(shape) * byte_size(dtype));
-  Tensor tensor(memory.get(), shape, row_major_strides(shape), dtype, device);
-  tensor.owner_ = std::move(memory);
-  return tensor;
+  return {device.backend().allocate(checked_size(shape, dtype, where)), shape, dtype, device};
 }
 
 Tensor Tensor::scratch(const Shape& shape, DType dtype, const Device& device, Stream stream,
                        SourceLocation where) {
-  check_geometry(shape, {}, dtype, where);
-  std::shared_ptr<std::byte> memory =
-      device.backend().allocate_in(stream, element_count(shape) * byte_size(dtype));
-  Tensor tensor(memory.get(), shape, row_major_strides(shape), dtype, device);
-  tensor.owner_ = std::move(memory);
-  return tensor;
+  return {device.backend().allocate_in(stream, checked_size(shape, dtype, where)), shape, dtype, device};
 }
 
 Tensor Tensor::from(std::span<const float> values, const Shape& shape, DType dtype, const Device& device,

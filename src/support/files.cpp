@@ -19,8 +19,13 @@ namespace fs = std::filesystem;
   throw Error(ErrorCode::file_failure, path, fmt::format("cannot {} the file: {}", action, reason));
 }
 
-void write_whole(const fs::path& destination, const OutputFile& file) {
+/// With the permissions of the file that it will replace, if there is one, before it has any contents.
+void write_whole(const fs::path& destination, const OutputFile& file, fs::file_status replaced = {}) {
   std::ofstream stream(destination, std::ios::binary);
+  std::error_code error;
+  if (stream && fs::exists(replaced))
+    fs::permissions(destination, replaced.permissions() & fs::perms::all, error);
+  if (error) fail_on(file.path, "write", error.message());
   stream.write(file.contents.data(), static_cast<std::streamsize>(file.contents.size()));
   stream.close();
   if (!stream) fail_on(file.path, "write", std::strerror(errno));
@@ -37,14 +42,14 @@ class Drafts {
     for (const auto& [draft, destination] : drafts_) fs::remove(draft, ignored);
   }
 
-  void add(const OutputFile& file) {
+  void add(const OutputFile& file, fs::file_status replaced) {
     static std::atomic<int> serial;
     std::error_code error;
     const fs::path destination = fs::weakly_canonical(fs::absolute(file.path, error), error);
     if (error) fail_on(file.path, "write", error.message());
     drafts_.emplace_back(destination.parent_path() / fmt::format(".smalt-{}-{}", getpid(), serial++),
                          destination);
-    write_whole(drafts_.back().first, file);
+    write_whole(drafts_.back().first, file, replaced);
   }
 
   void publish() {
@@ -83,7 +88,7 @@ void write_files(const std::vector<OutputFile>& files) {
     if (fs::exists(status) && !fs::is_regular_file(status)) {
       write_whole(file.path, file);
     } else {
-      drafts.add(file);
+      drafts.add(file, status);
     }
   }
   drafts.publish();

@@ -119,6 +119,7 @@ def test_file_names_may_have_spaces_and_accents(run, launch):
         ("buffers.x.input", "absent.bin", ["buffers.x.input: ", "absent.bin"]),
         ("buffers.x.output", "./y.bin", ["also written"]),
         ("buffers.x.output", "absent/x.bin", ["absent/x.bin", "No such file"]),
+        ("buffers", {name: {"dtype": "u8", "shape": [2**34]} for name in "vwxyz"}, ["the limit is 68719476736"]),
         ("params.1", REMOVE, ["takes 2 parameters, but params has 1"]),
         ("params.1", {"i32": 1}, ["params[1] has 4 bytes, but the kernel's parameter has 8"]),
         ("params.1", {"buffer": "z"}, ["params[1].buffer: ", '"z"']),
@@ -165,6 +166,13 @@ def test_malformed_json_is_an_error(smalt, launch, text, phrase):
     message = smalt("run", launch, status=1, text=False).stderr.decode(errors="replace")
     assert str(launch) in message
     assert phrase in message
+
+
+def test_an_output_that_was_private_stays_so(run, launch):
+    output = launch.with_name("y.bin")
+    output.chmod(0o600)
+    run()
+    assert (output.stat().st_mode & 0o777, output.stat().st_size) == (0o600, 16)
 
 
 def test_a_fault_exits_with_3_and_writes_nothing(run, launch):

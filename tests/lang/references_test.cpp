@@ -71,7 +71,7 @@ TEST(References, RejectsMisuse) {
   expect_error(trace([](Ref a) { a.tile({0}, {8}); }), ErrorCode::shape_mismatch, {"1 axes", "has 2"});
   expect_error(trace([](Ref a) { a.tile({0}, {8, 8}); }), ErrorCode::shape_mismatch,
                {"the index has 1 axes"});
-  expect_error(trace([](Ref a) { a.tile({0.5, 0}, {8, 8}); }), ErrorCode::dtype_mismatch, {"scalar i32"});
+  expect_error(trace([](Ref a) { a.tile({0.5, 0}, {8, 8}); }), ErrorCode::dtype_mismatch, {"scalar integer"});
   expect_error(trace([](Ref a) { store(a.tile({0, 0}, {8, 8}), iota({8, 4}, 0)); }),
                ErrorCode::shape_mismatch, {"8 x 4", "8 x 8"});
   expect_error(trace([](Ref a) { store(a.tile({0, 0}, {8, 8}), 0.5); }, i32), ErrorCode::dtype_mismatch,

@@ -1,6 +1,7 @@
 """Each function runs twice: traced, and as plain Python on numbers. The second is the reference."""
 
 import dataclasses
+import itertools
 import math
 from collections import namedtuple
 from types import SimpleNamespace
@@ -336,6 +337,20 @@ def with_counter_in_a_list(s, n):
     return counts[0]
 
 
+def with_counter_in_an_array(s, n):
+    counts = np.zeros(1)
+    for _ in s.range(n):
+        counts[0] += 1
+    return counts[0]
+
+
+def with_iterator(s, n):
+    total, numbers = 0, itertools.count()
+    for _ in s.range(n):
+        total += next(numbers)
+    return total
+
+
 def with_growing_list(s, n):
     history = [s.Value(0)]
     for i in s.range(n):
@@ -370,6 +385,8 @@ def with_moving_ref(s, n):
         (with_generator, "generator", "s.range(n)"),
         (with_none_first, "`previous`", "s.range(n)"),
         (with_counter_in_a_list, "`counts[0]`", "s.range(n)"),
+        (with_counter_in_an_array, "`counts`", "s.range(n)"),
+        (with_iterator, "`numbers`", "s.range(n)"),
         (with_growing_list, "`history`", "s.range(n)"),
         (with_aliased_list, "changes in a traced loop", "s.range(n)"),
         (with_moving_ref, "`buffer`", "s.range(n)"),

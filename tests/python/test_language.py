@@ -73,12 +73,29 @@ def test_subscripts_mean_what_they_do_in_numpy(key):
     np.testing.assert_array_equal(out, x[key])
 
 
+@pytest.mark.parametrize("key", [np.s_[::-1], np.s_[:, 6:1:-2], np.s_[:1:5], np.s_[3::2, ::-3]], ids=str)
+def test_a_tile_is_sliced_in_any_steps(key):
+    x = np.arange(32, dtype=np.float32).reshape(4, 8)
+    np.testing.assert_array_equal(evaluate(lambda tile: tile[key], x[key], x), x[key])
+
+
+def test_many_small_matrices_take_only_their_size_in_shared_memory():
+    def order_pairs(tile):
+        pairs = smalt.reshape(tile, (2, 512, 2, 1))
+        a, b = pairs[:, :, :1], pairs[:, :, 1:]
+        return smalt.reshape(smalt.concatenate([smalt.minimum(a, b), smalt.maximum(a, b)], 2), (2, 1024))
+
+    x, out = np.random.default_rng(0).random((2, 2, 1024), np.float32)
+    smalt.kernel(lambda x, out: smalt.store(whole(out), order_pairs(smalt.load(whole(x)))))(x, out, target="sm_89")
+    np.testing.assert_array_equal(out, np.sort(x.reshape(2, 512, 2)).reshape(2, 1024))
+
+
 def test_subscripts_of_run_time_extents():
     @smalt.kernel
     def kernel(x, out, start):
         out[0, 0:4] = smalt.load(x[-1, 2:6])
         out[1].tile((0,), (4,))[...] = smalt.load(x[start, start:].tile((0,), (4,)))
-        out[2].tile((0,), (4,))[...] = smalt.load(x[0, -3:-1].tile((0,), (4,)))
+        out[2, :2] = smalt.load(x[0, -3:-1])
 
     x, out = np.arange(24, dtype=np.int32).reshape(4, 6), np.zeros((3, 4), np.int32)
     kernel(x, out, 3)

@@ -1,11 +1,13 @@
-"""Faults that tile-kernel tools are known for. Those of missing waits and fences are in tests/emulator."""
+"""Faults that tile-kernel tools are known for. Those of waits and fences have a file of their own."""
 
+import itertools
 import mmap
+import types
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from reference import BF16, TARGETS, assert_product, card, draw, exact, seeded
+from reference import BF16, TARGETS, assert_attention, assert_product, card, draw, exact, seeded
 
 import smalt
 from smalt import ops
@@ -168,3 +170,115 @@ def test_a_large_tile_for_few_threads_is_refused(target, raises):
 
     with raises("registers-exceeded", "the limit is 512"):
         copy(np.ones((1, 1)), np.ones((1, 1)), target=target)
+
+
+def test_a_far_index_does_not_wrap_around_to_the_start(target):
+    @smalt.kernel
+    def touch(x, index, out):
+        out[0] = smalt.sum(smalt.load(x.tile((index,), (8,))), 0) + smalt.load(x.tiled((4,))[index, 0])
+        x.tile((index,), (8,))[:] = 0
+
+    for index in (2**29, 2**30, -(2**31), 2**32, -1):
+        touch(x := np.ones(16, np.float32), index, out := np.ones(1, np.float32), target=target)
+        assert x.all() and not out.any()
+
+
+def test_a_slice_and_a_loop_may_end_at_the_largest_i32(target):
+    @smalt.kernel
+    def run(x, end, out):
+        out[0] = smalt.sum(smalt.load(x.slice(0, 3, end).tile((0,), (16,))), 0)
+        turns = 0
+        for _ in smalt.range(1, end, 2**30):
+            turns += 1
+        out[1] = turns
+
+    run(np.ones(10, np.int32), 2**31 - 1, out := np.zeros(2, np.int32), target=target)
+    assert out.tolist() == [7, 2]
+
+
+def test_groups_with_nothing_to_do(target):
+    random = seeded(target)
+    a, b = draw(random, 130, 72), draw(random, 4, 72, 40)
+    got = ops.grouped_matmul(a, b, np.int32([0, 1, 0, 129]), target=card(target, 3))
+    assert_product(got[:1], a[:1], b[1])
+    assert_product(got[1:], a[1:], b[3])
+
+
+def test_sizes_that_are_tiny_or_no_power_of_two(target):
+    random = seeded(target)
+    q, k, v = draw(random, 3, 1, 2, 70, 96)
+    assert_attention(*ops.attention(q, k, v, return_lse=True, target=target), q, k, v)
+    x = exact(draw(random, 8))
+    np.testing.assert_allclose(ops.softmax(x.astype(np.float32), target=target), np.exp(x) / np.exp(x).sum(), 2e-6)
+
+
+def test_odd_strides_and_empty_axes(target):
+    random = seeded(target)
+    a, b = draw(random, 40, 511, dtype=BF16), draw(random, 40, 511, dtype=BF16).T
+    assert_product(ops.matmul(a, b, target=target), a, b)
+    assert ops.matmul(a[:0], b, target=target).shape == (0, 40)
+    bias = np.float32([-1, 0, 1, 2])
+    got = ops.matmul(a[:4, :0], b[:0, :4], bias=bias, activation="relu", target=target)
+    assert got.tolist() == [[0, 0, 1, 2]] * 4
+    row = as_strided(a, (1, 511), (6, 2))  # The stride of an axis of 1 means nothing.
+    assert_product(ops.matmul(row, b, target=target), a[:1], b)
+
+
+def test_a_branch_of_one_warp_leaves_the_others_state(target):
+    @smalt.kernel(warps=4)
+    def walk(out):
+        state = types.SimpleNamespace(total=smalt.Value(1), turns=smalt.Value(0))
+        for i in smalt.range(6):
+
+            @smalt.when(smalt.warp_index() == i % 3)
+            def _(i=i):
+                state.total = state.total * 3 + i
+
+            state.turns += state.total
+        smalt.one_lane_per_warp(lambda: smalt.store(out[smalt.warp_index()], state.turns))
+
+    def turns_of(warp):
+        return sum(list(itertools.accumulate(range(6), lambda t, i: t * 3 + i if warp == i % 3 else t, initial=1))[1:])
+
+    walk(out := np.zeros(4, np.int32), target=target)
+    assert out.tolist() == [turns_of(warp) for warp in range(4)]
+
+
+def test_a_shared_tile_is_sliced_in_steps(target):
+    @smalt.kernel
+    def thin(x, out):
+        for (tile,) in smalt.pipeline(x.tile_row(0, (64, 64))):
+            out.tile((0, 0), (32, 32))[:] = smalt.load(tile[1::2, ::2])
+
+    x = draw(seeded(target), 64, 64)
+    thin(x, out := np.empty((32, 32), x.dtype), target=target)
+    assert np.array_equal(out, x[1::2, ::2])
+
+
+def test_a_changed_constant_flag_or_function_gives_a_new_kernel(target):
+    settings = types.SimpleNamespace(width=128, negates=False, finish=lambda x: x)
+
+    @smalt.kernel
+    def count(out):
+        total = smalt.sum(smalt.full((settings.width,), 1, smalt.i32), 0)
+        out[0] = settings.finish(-total if settings.negates else total)
+
+    out = np.zeros(1, np.int32)
+    for change, wanted in [({}, 128), ({"width": 256}, 256), ({"negates": True}, -256), ({"finish": abs}, 256)]:
+        vars(settings).update(change)
+        count(out, target=target)
+        assert out[0] == wanted
+    assert all(f".target {each}" in count.compile(out, target=each).ptx for each in (target, "sm_80", "sm_90a"))
+
+
+def test_the_library_works_in_place(target):
+    random = seeded(target)
+    for m, n, k in [(129, 72, 40), (5, 64, 2048)]:  # The second splits K.
+        a, b, c = draw(random, m, k), draw(random, k, n), draw(random, m, n)
+        wanted = ops.matmul(a, b, residual=c, target=target)
+        assert np.array_equal(ops.matmul(a, b, residual=c, out=c, target=target), wanted)
+    for length in (77, 40000, 300000):
+        x, weight = draw(random, 2, length, dtype=np.float32), draw(random, length)
+        for op, others in [(ops.softmax, ()), (ops.layer_norm, (weight, weight))]:
+            wanted = op(x, *others, target=target)
+            assert np.array_equal(op(x, *others, out=x, target=target), wanted)

@@ -16,7 +16,20 @@ using stand_in::controls;
 
 static_assert(sizeof(runtime::cuda::LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(sizeof(runtime::cuda::LaunchConfig) == sizeof(CUlaunchConfig));
+static_assert(sizeof(runtime::cuda::PoolProperties) == sizeof(CUmemPoolProps));
 static_assert(sizeof(TensorMap) == sizeof(CUtensorMap));
+
+#define SAME_OFFSET(Ours, ours, Theirs, theirs) \
+  static_assert(offsetof(runtime::cuda::Ours, ours) == offsetof(Theirs, theirs))
+SAME_OFFSET(LaunchAttribute, values, CUlaunchAttribute, value);
+SAME_OFFSET(LaunchConfig, block, CUlaunchConfig, blockDimX);
+SAME_OFFSET(LaunchConfig, shared_bytes, CUlaunchConfig, sharedMemBytes);
+SAME_OFFSET(LaunchConfig, stream, CUlaunchConfig, hStream);
+SAME_OFFSET(LaunchConfig, attributes, CUlaunchConfig, attrs);
+SAME_OFFSET(LaunchConfig, attribute_count, CUlaunchConfig, numAttrs);
+SAME_OFFSET(PoolProperties, handle_types, CUmemPoolProps, handleTypes);
+SAME_OFFSET(PoolProperties, location_type, CUmemPoolProps, location.type);
+SAME_OFFSET(PoolProperties, ordinal, CUmemPoolProps, location.id);
 
 CUcontext current_context() {
   CUcontext context = nullptr;
@@ -85,6 +98,28 @@ TEST_F(CudaDevice, UsesTheCallersContextAndStream) {
   EXPECT_EQ(controls().modules_loaded, 2);
   EXPECT_EQ(current_context(), nullptr);
   cuCtxPushCurrent(context);
+}
+
+TEST_F(CudaDevice, AGraphCapturedOnAnotherStreamReplaysWithNewData) {
+  const Device device = Device::cuda();
+  // The product takes scratch memory for its splits.
+  const Tensor a = filled({4, 2048}, bf16, 1, device), b = small_integers({2048, 64}, bf16, 1, device);
+  const Tensor c = filled({4, 64}, f32, NAN, device);
+  ops::matmul(a, b, {.out = c});
+  const std::vector<float> before = c.to_vector();
+
+  CUstream stream = nullptr;
+  ASSERT_EQ(cuStreamCreate(&stream, 0), CUDA_SUCCESS);
+  a.assign(small_integers(a.shape(), bf16, 2).to_vector());
+  controls().captured_stream = stream;
+  ops::matmul(a, b, {.out = c, .stream = stream});
+  controls().captured_stream = nullptr;
+  EXPECT_EQ(controls().graph.size(), 3);
+  EXPECT_EQ(c.to_vector(), before);
+
+  a.assign(small_integers(a.shape(), bf16, 3).to_vector());
+  for (const auto& node : controls().graph) node();
+  EXPECT_EQ(c.to_vector(), host_product(a, b));
 }
 
 TEST_F(CudaDevice, ReportsTheFailureOfEveryCall) {

@@ -178,7 +178,10 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize() { return enter(__func__); }
+CUresult cuCtxSynchronize() {
+  STAND_IN_REQUIRE_STREAM(nullptr);
+  return enter(__func__);
+}
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
   STAND_IN_ENTER();
@@ -218,6 +221,7 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, size_t size) {
   STAND_IN_ENTER();
+  if (capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) STAND_IN_REQUIRE_STREAM(nullptr);
   STAND_IN_REQUIRE(size != 0, CUDA_ERROR_INVALID_VALUE);
   STAND_IN_REQUIRE(size <= size_t{1} << 32, CUDA_ERROR_OUT_OF_MEMORY);
   auto* memory = static_cast<std::byte*>(std::aligned_alloc(256, (size + 255) / 256 * 256));
@@ -259,18 +263,25 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute attrib
   return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* pointer, size_t size, CUmemoryPool pool, CUstream /*stream*/) {
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* pointer, size_t size, CUmemoryPool pool, CUstream stream) {
   STAND_IN_ENTER();
+  STAND_IN_REQUIRE_STREAM(stream);
   STAND_IN_REQUIRE(
       pool->device == current_context()->device && capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED,
       CUDA_ERROR_INVALID_VALUE);
   return cuMemAlloc(pointer, size);
 }
 
-CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream /*stream*/) { return cuMemFree(pointer); }
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
+  STAND_IN_REQUIRE_STREAM(stream);
+  if (controls().captured_stream == nullptr) return cuMemFree(pointer);
+  controls().graph.emplace_back([pointer] { cuMemFree(pointer); });
+  return CUDA_SUCCESS;
+}
 
 CUresult cuMemcpyHtoD(CUdeviceptr destination, const void* source, size_t size) {
   STAND_IN_ENTER();
+  STAND_IN_REQUIRE_STREAM(nullptr);
   STAND_IN_REQUIRE(host_memory(destination, size) != nullptr, CUDA_ERROR_INVALID_VALUE);
   std::memcpy(host_memory(destination, size), source, size);
   return CUDA_SUCCESS;
@@ -278,6 +289,7 @@ CUresult cuMemcpyHtoD(CUdeviceptr destination, const void* source, size_t size) 
 
 CUresult cuMemcpyDtoH(void* destination, CUdeviceptr source, size_t size) {
   STAND_IN_ENTER();
+  STAND_IN_REQUIRE_STREAM(nullptr);
   STAND_IN_REQUIRE(host_memory(source, size) != nullptr, CUDA_ERROR_INVALID_VALUE);
   std::memcpy(destination, host_memory(source, size), size);
   return CUDA_SUCCESS;

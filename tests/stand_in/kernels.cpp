@@ -231,19 +231,25 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     std::this_thread::sleep_for(std::chrono::hours(1));
   }
 
-  std::vector<emulator::Buffer> buffers;
-  for (const auto& [memory, size] : current_context()->allocations)
-    buffers.push_back({"allocation", memory, size});
-  try {
-    function->program.run(shape, gather_parameters(function, parameters), buffers, {.sm_count = kSmCount});
-  } catch (const Fault& fault) {
-    // As on a card, the launch succeeds and a later call reports the fault.
-    std::fprintf(stderr, "stand-in driver: %s\n", fault.what());
-    current_context()->sticky_error =
-        fault.kind() == FaultKind::out_of_bounds ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_ERROR_LAUNCH_FAILED;
-  } catch (const Error&) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
+  const auto run = [function, shape, block = gather_parameters(function, parameters)] {
+    std::vector<emulator::Buffer> buffers;
+    for (const auto& [memory, size] : current_context()->allocations)
+      buffers.push_back({"allocation", memory, size});
+    try {
+      function->program.run(shape, block, buffers, {.sm_count = kSmCount});
+    } catch (const Fault& fault) {
+      // As on a card, the launch succeeds and a later call reports the fault.
+      std::fprintf(stderr, "stand-in driver: %s\n", fault.what());
+      current_context()->sticky_error =
+          fault.kind() == FaultKind::out_of_bounds ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_ERROR_LAUNCH_FAILED;
+    } catch (const Error&) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    return CUDA_SUCCESS;
+  };
+  STAND_IN_REQUIRE_STREAM(config->hStream);
+  if (controls().captured_stream == nullptr) return run();
+  controls().graph.emplace_back(run);
   return CUDA_SUCCESS;
 }
 

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,10 @@ struct Controls {
   /// exempt.
   int calls_until_failure = -1;
   std::string failed_call;
+  /// While this is set, the stream's work goes to `graph`, and calls that would wait or use another stream
+  /// fail.
+  void* captured_stream = nullptr;
+  std::vector<std::function<void()>> graph;
 };
 
 Controls& controls();

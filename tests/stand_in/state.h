@@ -34,5 +34,8 @@ CUresult enter(const char* call, bool needs_context = true);
   if (const CUresult entered = smalt::stand_in::enter(__func__ __VA_OPT__(, ) __VA_ARGS__); \
       entered != CUDA_SUCCESS)                                                              \
   return entered
+#define STAND_IN_REQUIRE_STREAM(stream)                                                             \
+  STAND_IN_REQUIRE(controls().captured_stream == nullptr || controls().captured_stream == (stream), \
+                   CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
 #define STAND_IN_REQUIRE(condition, error) \
   if (!(condition)) return error

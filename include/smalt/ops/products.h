@@ -57,7 +57,7 @@ struct MatmulOptions {
   std::optional<Tensor> b_scale;
   std::optional<Tensor> bias;
   Activation activation = Activation::none;
-  std::optional<Tensor> residual;
+  std::optional<Tensor> residual;  ///< It may be `out` itself.
   std::optional<Epilogue> epilogue;
   std::vector<Tensor> extras;  ///< At most 8.
   /// By default that of `out`, or else of the inputs. 8-bit inputs give `bf16`, or `i32` if the result is
@@ -87,6 +87,8 @@ struct MatmulSizes {
   DType dtype = bf16;
   int64_t batch = 1;
   int weight_bits = 0;  ///< Of a quantized right operand.
+
+  auto operator<=>(const MatmulSizes&) const = default;
 };
 
 /// The configurations that suit, from the fastest by a cost model, which is the one that a call uses.

@@ -7,7 +7,7 @@
 namespace smalt::ops {
 
 /// On sm_100a, (a * a_scales) (b * b_scales), by default as `bf16`. Scales are (M or N, blocks along K), or
-/// what `arrange_scales` makes of that, which spares this call a wait for the device.
+/// what `arrange_scales` makes of that, which spares this call two launches.
 ///
 ///   MXFP8   e4m3 or e5m2, with a ue8m0 for 32 elements
 ///   MXFP4   e2m1x2, paired along K, with a ue8m0 for 32 numbers

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -36,7 +35,7 @@ def kernel(q, k, v, out, length, scale, M: tl.constexpr, N: tl.constexpr, CAUSAL
 
 def _launch(q: Any, k: Any, v: Any, causal: bool, config: tuple[int, ...]) -> Any:
     m, n, warps, stages = config
-    out, length = torch.empty_like(q), q.shape[2]
+    out, length = q.new_empty(q.shape), q.shape[2]
     maps = [
         TensorDescriptor.from_tensor(x.view(-1, 128), [rows, 128]) for x, rows in [(q, m), (k, n), (v, n), (out, m)]
     ]
