@@ -21,15 +21,22 @@ def attention(q: Ref, k: Ref, v: Ref, out: Ref, scale: Value, *, m: int = 128, n
             return value_ring.fetch(v[batch, kv_head].tile((j, 0), (n, d)))
 
         top, total = smalt.full((m, 1), -math.inf, smalt.f32), smalt.full((m, 1), 0, smalt.f32)
+        last_excess = total
 
         def softmax_step(scores: smalt.Accumulator) -> tuple[Value, Value]:
-            nonlocal top, total
+            nonlocal top, total, last_excess
             s = smalt.fill_padding(scores.value(), -math.inf)
             to_log2 = scale * math.log2(math.e)
             new_top = smalt.maximum(top, smalt.max(s, 1, keep_dims=True))
-            shift = smalt.select(new_top == -math.inf, 0, new_top * -to_log2)
-            weights = smalt.exp2(smalt.fma(s, to_log2, shift))
-            shrink = smalt.exp2(smalt.fma(top, to_log2, shift))
+            base = smalt.select(new_top == -math.inf, 0, new_top)
+            # The shift's rounding stays in each exponent. For huge scores, a power of two avoids it.
+            power = smalt.bitcast(smalt.bitcast(to_log2, smalt.i32) & 0x7F800000, smalt.f32)
+            factor = smalt.select(abs(base * to_log2) < 2.0**27, to_log2, power)
+            shift = -base * factor
+            excess = smalt.fma(base, factor, shift)
+            weights = smalt.exp2(smalt.fma(s, factor, shift))
+            shrink = smalt.exp2(smalt.fma(top - base, factor, excess - last_excess))
+            last_excess = excess
             total = smalt.fma(total, shrink, smalt.sum(weights, 1, keep_dims=True))
             top = new_top
             return weights, shrink

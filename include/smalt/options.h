@@ -6,7 +6,7 @@
 
 namespace smalt {
 
-/// How a cast to a narrower float rounds.
+/// How a cast of a float rounds.
 enum class Rounding : uint8_t { nearest_even, toward_zero, upward, downward };
 
 /// A hint for the L2 cache: evict these lines first (read once), or last (read again soon).

@@ -76,7 +76,7 @@ struct PipelineOptions {
 
 namespace detail {
 // Each opens a scope of the trace.
-void open_range(Operand begin, Operand end, int step);
+void open_range(Operand begin, Operand end, Operand step);
 void open_tiles(const Ref& tensor, std::span<const int64_t> shape, TilesOptions options,
                 SourceLocation where);
 /// Returns the step's tiles, in shared memory.
@@ -146,8 +146,8 @@ class Loop {
   std::function<Item()> open_;
 };
 
-/// begin, begin + step, ... while below `end`, in order.
-Loop<Value> range(Operand begin, Operand end, int step = 1);
+/// begin, begin + step, ... while below `end`, in order. A run-time step below 1 counts as 1.
+Loop<Value> range(Operand begin, Operand end, Operand step = 1);
 Loop<Value> range(Operand end);
 
 /// The index of every tile of `tensor`, shared out among persistent blocks in an order that suits the L2

@@ -11,6 +11,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <variant>
@@ -143,8 +144,9 @@ Value power(Operand x, Operand exponent);
 Value leading_zeros(Operand x);
 Value count_ones(Operand x);
 
-/// A float becomes an integer by truncation, and saturates; so do the 8-bit floats. Integers wrap around.
-Value cast(Operand x, DType dtype, Rounding rounding = Rounding::nearest_even);
+/// Unless asked otherwise, a float becomes another by rounding to nearest even, and an integer by truncation.
+/// That saturates, as do the 8-bit floats. Integers wrap around.
+Value cast(Operand x, DType dtype, std::optional<Rounding> rounding = {});
 /// The same bits as another dtype. If the widths differ, elements are cut or joined along `axis`, low bits
 /// first.
 Value bitcast(Operand x, DType dtype, int axis = -1);
@@ -171,19 +173,19 @@ Value concatenate(const std::vector<Value>& parts, int axis,
                   SourceLocation where = SourceLocation::current());
 
 // Reductions and scans skip padding: the positions of a tile that lay outside its tensor. Narrow types are
-// summed and multiplied as f32 or i32.
+// summed and multiplied as f32 or i32. With no axis, a reduction takes all of them, in row-major order.
 
 struct ReduceOptions {
   bool keep_dims = false;  ///< Keeps the axis, with extent 1, so that the result broadcasts against `x`.
 };
 
-Value sum(Operand x, int axis, ReduceOptions options = {});
-Value product(Operand x, int axis, ReduceOptions options = {});
-Value max(Operand x, int axis, ReduceOptions options = {});
-Value min(Operand x, int axis, ReduceOptions options = {});
+Value sum(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
+Value product(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
+Value max(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
+Value min(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
 /// The first position of the extreme element, or of NaN.
-Value argmax(Operand x, int axis, ReduceOptions options = {});
-Value argmin(Operand x, int axis, ReduceOptions options = {});
+Value argmax(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
+Value argmin(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
 /// Inclusive scans.
 Value cumulative_sum(Operand x, int axis);
 Value cumulative_product(Operand x, int axis);

@@ -20,6 +20,7 @@ class Names(NamedTuple):
     assigned_outside: frozenset[str]
     """The variables of enclosing functions that it rebinds."""
     assigned_by_inner: frozenset[str]
+    imports: frozenset[str]
 
 
 class LoopNames(NamedTuple):
@@ -54,6 +55,7 @@ def names_of(code: CodeType) -> Names:
         frozenset(code.co_names).union(strings, *(each.attributes for each in inner)),
         (operands("STORE_DEREF") | by_inner).intersection(code.co_freevars),
         by_inner,
+        operands("IMPORT_NAME").union(*(each.imports for each in inner)),
     )
 
 

@@ -54,8 +54,8 @@ class Loop(Generic[Item]):
         carry.finish()
 
 
-def range(begin: Value | int, end: Value | int | None = None, step: int = 1) -> Loop[Value]:
-    """A loop with run-time bounds, as Python's `range`. The step is a positive Python number."""
+def range(begin: Value | int, end: Value | int | None = None, step: Value | int = 1) -> Loop[Value]:
+    """A loop with run-time bounds, as Python's `range`. The step is positive."""
     first, last = (0, begin) if end is None else (begin, end)
     return Loop(lambda: _native._open_range(first, last, step))
 

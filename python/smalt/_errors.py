@@ -1,5 +1,24 @@
 from . import _native
 
+_FIXES = [
+    (r"^tile\(\).*Invoked with types: \S+Ref, tuple", "unpack the index of tiles(), as in `for (i,) in ...`"),
+    (
+        r"^unsupported operand.*'Ref'|^(?!tile).*Value \| float.*Invoked.*Ref$",
+        "a Ref only views memory; smalt.load() it",
+    ),
+    (r"DType.*Invoked with types:.*type$", "use Smalt's own dtypes, such as smalt.f16"),
+    (r"^(max|min)\(\)", "that reduces along an axis; smalt.maximum and smalt.minimum compare two values"),
+    (r"Value \| float.*Invoked with types:.*NoneType$", "branches and stores give nothing; smalt.select() chooses"),
+]
+
+
+def add_fix(error: TypeError) -> None:
+    """Says how to mend a common mistake, of which Python reports only the types."""
+    import re
+
+    if fix := next((fix for pattern, fix in _FIXES if re.search(pattern, str(error), re.DOTALL)), None):
+        error.add_note(f"  fix: {fix}")
+
 
 class Error(Exception):
     """Everything that Smalt raises for a mistake. `smalt.explain(error.code)` says more."""

@@ -1,7 +1,10 @@
 """Finds the globals, captured variables and attributes that a kernel's function may read."""
 
 import functools
+import itertools
 import operator
+import os
+import sys
 from collections import deque
 from collections.abc import Callable
 from enum import Enum
@@ -45,7 +48,9 @@ class _Survey:
         self._pending.append(self.guards[-1][2])
 
     def _visit(self, thing: Any) -> None:
-        if isinstance(thing, FunctionType):
+        if thing is os.getenv:
+            self._pending.append(os.environ)
+        elif isinstance(thing, FunctionType):
             self._visit_function(thing)
         elif isinstance(thing, CellType):
             self._guard(_cell_contents if _cell_contents(thing) is _MISSING else _read_cell, thing)
@@ -77,7 +82,8 @@ class _Survey:
         names = names_of(function.__code__)
         self._attributes |= names.attributes
         self._pending += [function.__closure__, function.__defaults__, function.__kwdefaults__]
-        for name in names.globals & function.__globals__.keys():
+        self._pending += _modules_named(names.imports, function.__globals__.get("__package__") or "")
+        for name in (names.attributes if "globals" in names.globals else names.globals) & function.__globals__.keys():
             if function.__globals__[name] is not _smalt():
                 self._guard(operator.getitem, function.__globals__, name)
         if function.__dict__:
@@ -85,6 +91,10 @@ class _Survey:
 
     def _look_up(self, owner: object, name: str) -> None:
         """Runs none of the owner's code: a property is looked into, not called."""
+        if owner is os.environ:
+            if name.isupper():
+                self._guard(os.getenv, name)
+            return
         classes = (owner if isinstance(owner, type) else type(owner)).__mro__
         inherited = next((each.__dict__[name] for each in classes if name in each.__dict__), _MISSING)
         is_slot = isinstance(inherited, MemberDescriptorType) and not isinstance(owner, type)
@@ -104,6 +114,13 @@ class _Survey:
             or (inherited is not _MISSING and not hasattr(inherited, "__get__"))
         ):
             self._guard(getattr, owner, name, None)
+
+
+def _modules_named(imports: frozenset[str], package: str) -> list[object]:
+    """Those that a function's imports may mean, absolute or relative, and the packages that hold them."""
+    homes = ["", *itertools.accumulate(f"{part}." for part in package.split("."))]
+    paths = (f"{home}{name}".strip(".").split(".") for name in imports for home in homes)
+    return [sys.modules.get(".".join(path[: end + 1])) for path in paths for end in range(len(path))]
 
 
 _read_cell = operator.attrgetter("cell_contents")

@@ -75,8 +75,8 @@ def call(operator: Operator, inputs: list[Any], constants: dict[str, Any], targe
     # A mistake is then raised at the caller's line, not from inside the compiled program.
     dry = _dry_device(target)
     launch(
-        [Tensor.empty(each.shape, _arrays.dtype_of(each.dtype), dry).read_only() for each in arrays],
-        [Tensor.empty(shape, _arrays.dtype_of(dtype), dry) for shape, dtype in results],
+        [Tensor.empty(each.shape or (1,), _arrays.dtype_of(each.dtype), dry).read_only() for each in arrays],
+        [Tensor.empty(shape or (1,), _arrays.dtype_of(dtype), dry) for shape, dtype in results],
         None,
         None,
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, overload
 
 from . import _carry, _native
-from ._errors import Error
+from ._errors import Error, add_fix
 from ._guards import Guard, guards_of
 from ._native import Conversion
 from ._objects import package_of
@@ -23,6 +23,9 @@ def tracing(function: Function) -> Iterator[None]:
     vars(_carry.state).update(home=package_of(function), open=[], by_alias={})
     try:
         yield
+    except TypeError as error:
+        add_fix(error)
+        raise
     finally:
         vars(_carry.state).update(outer)
 

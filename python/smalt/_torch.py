@@ -70,9 +70,20 @@ def register(operator: Operator) -> None:
         made = operator.backward(gradients, inputs, list(saved), needed, **constants, target=arguments[-1])
         return *made, *[None] * (len(arguments) - len(made))
 
+    def batched(info: Any, axes: tuple[Any, ...], *arguments: Any) -> tuple[list[torch.Tensor], list[int]]:
+        calls = [
+            operator.torch_op(
+                *(x if axis is None else x.select(axis, index) for x, axis in zip(arguments, axes, strict=False))
+            )
+            for index in range(info.batch_size)
+        ]
+        results = [torch.stack(parts) for parts in zip(*calls, strict=True)]
+        return results, [0] * len(results)
+
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"smalt::{name}", lambda *given: _allocate(operator, *split(given)), lib=_library)
     torch.library.register_autograd(f"smalt::{name}", backward, setup_context=remember, lib=_library)
+    torch.library.register_vmap(f"smalt::{name}", batched, lib=_library)
     operator.torch_op = getattr(torch.ops.smalt, name).default
 
 

@@ -44,7 +44,7 @@ void loop(Emitter& emitter, const ir::Operation& operation) {
   out.locate(operation.where);
   const Term step = emitter.scalar(operation.operands[2]);
   // A long step could carry the index past 2^31, so what is left is compared first.
-  const bool may_wrap = !step.is_register() && step.value > 1;
+  const bool may_wrap = step != Term::of(1);
   Term has_more;
   if (may_wrap)
     has_more = out.compute(Kind::predicate, "setp.gt.u32", {out.compute32("sub.s32", {end, index}), step});

@@ -61,6 +61,14 @@ int View::contiguous_axis(const Function& function) const {
   return found;
 }
 
+bool View::shares_base_axis(int axis) const {
+  for (int other = 0; other < std::ssize(shape); ++other) {
+    if (other != axis && shape[other] != 1 && form.axes[other].base_axis == form.axes[axis].base_axis)
+      return true;
+  }
+  return false;
+}
+
 View View::part(Builder& builder, const std::vector<ValueId>& offsets, Shape part_shape) const {
   View result = *this;
   result.shape = std::move(part_shape);

@@ -28,6 +28,8 @@ struct View {
   bool is_shared() const { return form.argument == kShared; }
   /// The axis that steps by single elements along memory's contiguous axis, or -1.
   int contiguous_axis(const Function& function) const;
+  /// Whether another axis of more than one position moves along the same base axis.
+  bool shares_base_axis(int axis) const;
   /// The part of `part_shape` that starts `offsets` along each axis.
   View part(Builder& builder, const std::vector<ValueId>& offsets, Shape part_shape) const;
   View part(Builder& builder, const Shape& offsets, Shape part_shape) const;

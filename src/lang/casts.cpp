@@ -1,4 +1,4 @@
-#include <smalt/value.h>
+#include <smalt/math.h>
 
 #include "lang/operands.h"
 #include "support/diagnostics.h"
@@ -8,18 +8,24 @@ namespace smalt {
 using ir::Op;
 using lang::Trace;
 
-Value cast(Operand x, DType dtype, Rounding rounding) {
+Value cast(Operand x, DType dtype, std::optional<Rounding> rounding) {
   Trace& trace = Trace::at(x.where());
-  if (rounding == Rounding::nearest_even) return trace.wrap(lang::convert(trace, x, dtype));
-
+  if (!rounding) return trace.wrap(lang::convert(trace, x, dtype));
   const DType from = lang::dtype_of(trace, x);
+  if (!is_float(dtype) && dtype != boolean) {
+    if (rounding == Rounding::toward_zero) return cast(x, dtype);
+    const auto to_whole = rounding == Rounding::upward     ? ceil
+                          : rounding == Rounding::downward ? floor
+                                                           : round;
+    return cast({to_whole(x), x.where()}, dtype);
+  }
+  if (rounding == Rounding::nearest_even) return cast(x, dtype);
   if (!is_float(from) || (dtype != f32 && dtype != f16 && dtype != bf16 && dtype != ue8m0)) {
-    trace.fail(
-        ErrorCode::dtype_mismatch,
-        fmt::format(
-            "only casts from a float to f32, f16, bf16 or ue8m0 take a rounding, not that from {} to {}",
-            from, dtype),
-        "apply round(), floor() or ceil() first");
+    trace.fail(ErrorCode::dtype_mismatch,
+               fmt::format("only casts from a float to an integer, f32, f16, bf16 or ue8m0 take a rounding, "
+                           "not that from {} to {}",
+                           from, dtype),
+               "round to nearest");
   }
   if (dtype == bf16 && rounding != Rounding::toward_zero) {
     lang::require_feature(trace, &TargetLimits::has_tma, "rounding up or down to bf16",
@@ -28,7 +34,7 @@ Value cast(Operand x, DType dtype, Rounding rounding) {
   if (dtype == ue8m0)
     lang::require_feature(trace, &TargetLimits::has_fp4, "rounding to ue8m0", "use f16 or bf16");
   const ir::ValueId value = lang::convert(trace, x, from);
-  return trace.wrap(trace.builder().cast(value, dtype, rounding));
+  return trace.wrap(trace.builder().cast(value, dtype, *rounding));
 }
 
 Value bitcast(Operand x, DType dtype, int axis) {

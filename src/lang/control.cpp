@@ -31,12 +31,12 @@ void while_loop(const std::function<Value()>& condition, const std::function<voi
   });
 }
 
-Loop<Value> range(Operand begin, Operand end, int step) {
-  return Loop<Value>(
-      [first = detail::value_of(begin), last = detail::value_of(end), step, where = end.where()] {
-        detail::open_range({first, where}, {last, where}, step);
-        return detail::loop_index();
-      });
+Loop<Value> range(Operand begin, Operand end, Operand step) {
+  return Loop<Value>([first = detail::value_of(begin), last = detail::value_of(end),
+                      stride = detail::value_of(step), where = end.where()] {
+    detail::open_range({first, where}, {last, where}, {stride, where});
+    return detail::loop_index();
+  });
 }
 
 Loop<Value> range(Operand end) { return range({0, end.where()}, end); }
@@ -58,16 +58,18 @@ int current_scope() { return Trace::current().current_scope(); }
 void close_scope(int scope) { Trace::current().close_scope(scope); }
 Value loop_index() { return Trace::current().wrap(Trace::current().innermost().result); }
 
-void open_range(Operand begin, Operand end, int step) {
+void open_range(Operand begin, Operand end, Operand step) {
   Trace& trace = Trace::at(end.where());
-  if (step < 1) {
-    trace.fail(ErrorCode::invalid_argument, fmt::format("a range's step is {}, but must be 1 or more", step),
+  const ir::ValueId given = lang::index_of(trace, step, "a range's step");
+  if (const int64_t known = trace.function()[given].constant.value_or(1); known < 1) {
+    trace.fail(ErrorCode::invalid_argument, fmt::format("a range's step is {}, but must be 1 or more", known),
                "count upward, and compute the index from the count");
   }
   const ir::ValueId first = lang::index_of(trace, begin, "a range's start");
   const ir::ValueId last = lang::index_of(trace, end, "a range's end");
   ir::Function& function = trace.function();
-  const ir::ValueId stride = trace.builder().integer(step);
+  ir::Builder builder = trace.builder();
+  const ir::ValueId stride = maximum(builder.expr(given), builder.integer(1));
   const int multiple = std::min(function[first].multiple_of, function[stride].multiple_of);
   trace.open_scope({Op::loop, {first, last, stride}, function.add_value({.multiple_of = multiple})});
 }

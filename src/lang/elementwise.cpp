@@ -49,7 +49,9 @@ Value apply(Op op, Domain domain, std::initializer_list<Operand> operands) {
     trace.fail(ErrorCode::invalid_argument, "an integer is divided by zero",
                "divide by a number that is not zero");
   }
-  const ir::ValueId result = lang::elementwise(trace, op, std::move(inputs));
+  ir::ValueId result = lang::elementwise(trace, op, std::move(inputs));
+  // As with i + 1, so with i + 0: it makes no demand on extents.
+  if (trace.is_walked(result)) result = trace.builder().value(Op::reinterpret, {}, {result});
   return trace.wrap(is_comparison(op) ? result : trace.builder().cast(result, dtype));
 }
 

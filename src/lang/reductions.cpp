@@ -31,31 +31,44 @@ Value fold(Op op, Op combine, const Operand& x, int axis, bool keeps_axis) {
   return trace.wrap(keeps_dtype ? builder.cast(result, given) : result);
 }
 
-Value position_of(Op combine, const Operand& x, int axis, ReduceOptions options) {
+Value reduce(Op combine, const Operand& x, std::optional<int> axis, ReduceOptions options) {
+  if (axis) return fold(Op::reduce, combine, x, *axis, options.keep_dims);
+  const Trace::PinnedLocation pinned(Trace::at(x.where()));
+  Value result = detail::value_of(x);
+  for (int last = static_cast<int>(result.shape().size()) - 1; last >= 0; --last)
+    result = fold(Op::reduce, combine, result, last, options.keep_dims);
+  return result;
+}
+
+Value position_of(Op combine, const Operand& x, std::optional<int> axis, ReduceOptions options) {
   const Trace::PinnedLocation pinned(Trace::at(x.where()));
   const Value values = detail::value_of(x);
-  const Value is_extreme = (values == fold(Op::reduce, combine, values, axis, true)) | (values != values);
-  return min(select(is_extreme, iota(values.shape(), axis), INT32_MAX), axis, options);
+  const Shape shape = values.shape();
+  const Value is_extreme = (values == reduce(combine, values, axis, {true})) | (values != values);
+  Value position = iota(shape, axis.value_or(0));
+  for (int next = 1; !axis && next < std::ssize(shape); ++next)
+    position = position * shape[next] + iota(shape, next);
+  return min(select(is_extreme, position, INT32_MAX), axis, options);
 }
 
 }  // namespace
 
-Value sum(Operand x, int axis, ReduceOptions options) {
-  return fold(Op::reduce, Op::add, x, axis, options.keep_dims);
+Value sum(Operand x, std::optional<int> axis, ReduceOptions options) {
+  return reduce(Op::add, x, axis, options);
 }
-Value product(Operand x, int axis, ReduceOptions options) {
-  return fold(Op::reduce, Op::multiply, x, axis, options.keep_dims);
+Value product(Operand x, std::optional<int> axis, ReduceOptions options) {
+  return reduce(Op::multiply, x, axis, options);
 }
-Value max(Operand x, int axis, ReduceOptions options) {
-  return fold(Op::reduce, Op::maximum, x, axis, options.keep_dims);
+Value max(Operand x, std::optional<int> axis, ReduceOptions options) {
+  return reduce(Op::maximum, x, axis, options);
 }
-Value min(Operand x, int axis, ReduceOptions options) {
-  return fold(Op::reduce, Op::minimum, x, axis, options.keep_dims);
+Value min(Operand x, std::optional<int> axis, ReduceOptions options) {
+  return reduce(Op::minimum, x, axis, options);
 }
-Value argmax(Operand x, int axis, ReduceOptions options) {
+Value argmax(Operand x, std::optional<int> axis, ReduceOptions options) {
   return position_of(Op::maximum, x, axis, options);
 }
-Value argmin(Operand x, int axis, ReduceOptions options) {
+Value argmin(Operand x, std::optional<int> axis, ReduceOptions options) {
   return position_of(Op::minimum, x, axis, options);
 }
 

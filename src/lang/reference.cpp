@@ -55,14 +55,6 @@ std::optional<ir::TiledAxis> Reference::tiled_axis(int axis, int64_t size) const
   return ir::TiledAxis{form.argument, form.axes[axis].base_axis, size};
 }
 
-bool Reference::shares_base_axis(int axis) const {
-  for (int other = 0; other < std::ssize(shape); ++other) {
-    if (other != axis && shape[other] != 1 && form.axes[other].base_axis == form.axes[axis].base_axis)
-      return true;
-  }
-  return false;
-}
-
 bool Reference::is_affine() const {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] != 1 && shares_base_axis(axis)) return false;
@@ -82,7 +74,7 @@ void require_static(const Trace& trace, const Reference& reference, std::string_
              fmt::format("{} needs extents that are known at compile time, but axis {} of this view of {} is "
                          "a whole tensor axis or a run-time slice",
                          operation, unknown - reference.shape.begin(), reference.describe(trace)),
-             "choose a tile with .tile(index, shape)");
+             "choose a tile with .tile(index, shape), or give .slice(axis, start, length) a constant length");
 }
 
 ir::View plain_view(const Trace& trace, const Reference& reference, std::string_view operation,

@@ -36,8 +36,6 @@ struct Reference : ir::View {
   ir::Expr tile_count(ir::Builder& builder, int axis, int64_t size) const;
   /// The tensor's axis, cut into tiles, if `axis` is a whole one.
   std::optional<ir::TiledAxis> tiled_axis(int axis, int64_t size) const;
-  /// Whether another axis of more than one position moves along the same base axis.
-  bool shares_base_axis(int axis) const;
   /// Whether `Op::view` can stand for it.
   bool is_affine() const;
   /// The reference to memory at the end of any reshapes.

@@ -281,7 +281,8 @@ void Trace::assign(Value& target, const Value& source) {
     fail(after.dtype != before.dtype ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
          fmt::format("a Value that enters a loop as {} {} is assigned {} {} inside it",
                      shape_text(before.shape), before.dtype, shape_text(after.shape), after.dtype),
-         fmt::format("start it as full({{{}}}, ..., {})", fmt::join(after.shape, ", "), after.dtype));
+         fmt::format("start it as {} {}, which {} makes", shape_text(after.shape), after.dtype,
+                     after.is_scalar() ? "cast()" : "full()"));
   }
   check_changeable(target.cell_, "Value");
   walked_axes_.erase(target.cell_);

@@ -104,6 +104,7 @@ class Trace {
 
   /// Notes that `index` counts the tiles of `axis`.
   void set_walked_axis(ir::ValueId index, const ir::TiledAxis& axis) { walked_axes_[index] = axis; }
+  bool is_walked(ir::ValueId index) const { return walked_axes_.contains(index); }
   /// If `index` counts the tiles of some axis, makes every launch check that `indexed` agrees with it.
   void require_same_extent(ir::ValueId index, const ir::TiledAxis& indexed);
 

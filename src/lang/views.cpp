@@ -18,7 +18,7 @@ using lang::Trace;
 
 /// The elements of `source` under a new base of `shape`.
 Reference rebased(Trace& trace, const Reference& source, const Shape& shape) {
-  lang::require_static(trace, source, "this view");
+  lang::require_static(trace, source, "cutting short an axis within a tile");
   ir::Builder builder = trace.builder();
   Reference result = Reference::of_view({{}, source.dtype, shape});
   result.reshaped = std::make_shared<Reference>(source);
@@ -31,9 +31,23 @@ Reference rebased(Trace& trace, const Reference& source, const Shape& shape) {
   return result;
 }
 
+/// Whether bounds on its base axis can say where `axis` ends: it moves along that one, and further in a step
+/// than all other axes together.
+bool can_limit(const Reference& reference, int axis) {
+  const ir::ViewAxis& limited = reference.form.axes[axis];
+  int64_t reach = 0;
+  for (int other = 0; other < std::ssize(reference.shape); ++other) {
+    const auto [base_axis, step] = reference.form.axes[other];
+    if (other == axis || base_axis != limited.base_axis) continue;
+    if (reference.shape[other] == kRunTime) return false;
+    reach += (reference.shape[other] - 1) * step;
+  }
+  return reach < limited.step;
+}
+
 /// Masks what lies outside `length` positions of `axis` from the view's origin.
 void limit_axis(Trace& trace, Reference& reference, int axis, Expr length) {
-  if (reference.shares_base_axis(axis)) {
+  if (!can_limit(reference, axis)) {
     reference = rebased(trace, reference, reference.shape);
     return;
   }
@@ -244,7 +258,7 @@ Ref Ref::slice(int axis, Operand start, Operand length, int64_t step) const {
     return trace.wrap(std::move(result));
   }
   ir::Builder builder = trace.builder();
-  if (result.shares_base_axis(axis)) result = rebased(trace, result, result.shape);
+  if (!can_limit(result, axis)) result = rebased(trace, result, result.shape);
   if (result.shape[axis] != kRunTime) limit_axis(trace, result, axis, builder.integer(result.shape[axis]));
   result.shape[axis] = kRunTime;
   narrow(trace, result, axis, first, kRunTime, step, false);

@@ -69,21 +69,28 @@ RunningSoftmax::RunningSoftmax(int64_t rows, const Value& scale, const Attention
       scale_(scale),
       top_(full({rows, 1}, -INFINITY, f32)),
       total_(full({rows, 1}, 0, f32)),
+      excess_(total_),
       shrink_(total_) {}
 
 Value RunningSoftmax::weigh(const Value& scores) {
   const Value to_log2 = has_positive_scale_ ? scale_ * std::numbers::log2e : Value(std::numbers::log2e);
   const Value new_top = maximum(top_, max(scores, 1, kKeepDims));
-  const Value shift = select(new_top == -INFINITY, 0, new_top * -to_log2);
-  const Value weights = exp2(fma(scores, to_log2, shift));
-  shrink_ = exp2(fma(top_, to_log2, shift));
+  const Value base = select(new_top == -INFINITY, 0, new_top);
+  // One fma a score leaves the rounding of the shift in each exponent. Where that could overflow, scores are
+  // so far apart that the power of two below serves as the factor, and it rounds nothing.
+  const Value factor =
+      select(abs(base * to_log2) < 0x1p27, to_log2, bitcast(bitcast(to_log2, i32) & 0x7f800000, f32));
+  const Value shift = -base * factor, excess = fma(base, factor, shift);
+  const Value weights = exp2(fma(scores, factor, shift));
+  shrink_ = exp2(fma(top_ - base, factor, excess - excess_));
+  excess_ = excess;
   total_ = fma(total_, shrink_, sum(weights, 1, kKeepDims));
   top_ = new_top;
   return weights;
 }
 
 Value RunningSoftmax::log_sum_exp() const {
-  return (has_positive_scale_ ? top_ * scale_ : top_) + log(total_);
+  return (has_positive_scale_ ? top_ * scale_ : top_) + (log2(total_) - excess_) * std::numbers::ln2;
 }
 
 }  // namespace smalt::ops

@@ -66,6 +66,7 @@ class RunningSoftmax {
   Value scale_;
   Value top_;
   Value total_;
+  Value excess_;  // What the top score's exponent is, in place of 0.
   Value shrink_;
 };
 

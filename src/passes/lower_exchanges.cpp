@@ -64,8 +64,17 @@ class Exchanges {
                             *function_[conversion.result].layout);
   }
 
+  /// A 4-bit float travels as its bits.
+  ValueId carried_as(Builder& builder, ValueId tile, DType dtype) const {
+    if (const ValueInfo held = function_[tile]; held.type.dtype == e2m1)
+      tile = builder.laid_out(builder.value(Op::reinterpret, {u4, held.type.shape}, {tile}), *held.layout);
+    return builder.cast(tile, dtype);
+  }
+
   void finish(Builder& builder, const Operation& operation, ValueId value) const {
-    const bool is_cast = function_[value].type.dtype != function_[operation.result].type.dtype;
+    const DType dtype = function_[operation.result].type.dtype;
+    if (dtype == e2m1) value = builder.cast(value, u4);
+    const bool is_cast = dtype != e2m1 && function_[value].type.dtype != dtype;
     builder.append({is_cast ? Op::cast : Op::reinterpret,
                     {value},
                     operation.result,
@@ -98,8 +107,9 @@ class Exchanges {
       std::tie(memory.bytes, memory.where) = std::pair(bytes, operation.where);
     const ValueId address = builder.index(Op::shared_address, buffer);
     const ValueId moved =
-        is_conversion ? converted(builder, operation, {builder.cast(operation.operands[0], dtype), address})
-                      : rearrange(builder, operation, View::of_shared(builder, address, dtype, whole));
+        is_conversion
+            ? converted(builder, operation, {carried_as(builder, operation.operands[0], dtype), address})
+            : rearrange(builder, operation, View::of_shared(builder, address, dtype, whole));
     if (!has_own_memory) builder.effect(Op::sync_role);
     finish(builder, operation, moved);
   }
@@ -121,8 +131,8 @@ class Exchanges {
     for (ValueId part : operation.operands) {
       const Shape shape = function_[part].type.shape;
       if (shape.empty()) continue;
-      builder.effect(Op::store,
-                     {builder.cast(part, whole.dtype), whole.part(builder, start, shape).pack(builder)});
+      builder.effect(Op::store, {carried_as(builder, part, whole.dtype),
+                                 whole.part(builder, start, shape).pack(builder)});
       if (operation.op == Op::concatenate) start[operation.number()] += shape[operation.number()];
     }
     builder.effect(Op::sync_role);

@@ -27,8 +27,9 @@ bool copy_by_threads(Builder& builder, const View& source, const View& destinati
   Shape part = source.shape;
   while (element_count(part) > most && part[across] % (across == along ? 32 : 16) == 0) part[across] /= 2;
 
-  const Expr start = builder.expr(
-      function.add_value({.multiple_of = static_cast<int>(power_of_two_factor(part[across], 1024))}));
+  const int64_t spacing = part == source.shape ? 0 : part[across];
+  const Expr start =
+      builder.expr(function.add_value({.multiple_of = static_cast<int>(power_of_two_factor(spacing, 1024))}));
   builder.loop(
       start, builder.integer(0), builder.integer(source.shape[across]), builder.integer(part[across]), [&] {
         std::vector<ValueId> offsets(part.size(), builder.integer(0));

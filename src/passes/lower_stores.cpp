@@ -24,26 +24,43 @@ constexpr int kSlotsPerWarp = 2;
 class Hazards {
  public:
   Hazards(const Function& function, const Origins& origins)
-      : function_(function),
-        origins_(origins),
-        stores_(function.signature.size()),
-        has_atomics_(stores_.size()) {
+      : function_(function), origins_(origins), stores_(function.signature.size()), atomics_(stores_.size()) {
     count(function.body);
   }
 
   bool has_any(int argument) const {
-    return stores_[argument] + (has_atomics_[argument] ? 1 : 0) +
+    const Atomics& atomics = atomics_[argument];
+    return stores_[argument] + (atomics.commute ? std::min(atomics.count, 1) : atomics.count) +
                (function_.launch.uses[argument].is_loaded ? 1 : 0) >
            1;
   }
 
  private:
+  struct Atomics {
+    int count = 0;
+    Atomic kind = Atomic::add;
+    bool commute = true;  ///< Whether their order cannot show.
+  };
+
+  void count_atomic(const Operation& operation, Atomics& atomics) const {
+    const Atomic kind = operation.as<Access>().atomic;
+    atomics.commute &= operation.result == kNoValue && kind < Atomic::exchange &&
+                       (atomics.count == 0 || kind == atomics.kind);
+    atomics.kind = kind;
+    atomics.count += loops_.empty() ? 1 : 2;
+  }
+
+  bool is_index_of(ValueId value, const Operation& loop) const {
+    const Operation* made = origins_.of(value);
+    return (made != nullptr && made->op == Op::bound_index ? made->operands[0] : value) == loop.result;
+  }
+
   bool steps_with(const View& view, const Operation& loop) const {
     return loop.op == Op::loop &&
            std::ranges::any_of(view.form.axes, [&, axis = 0](const ViewAxis& moved) mutable {
              const Operation* made = origins_.of(view.origin[moved.base_axis]);
              const int64_t reach = view.shape[axis++] * moved.step;
-             return made != nullptr && made->op == Op::multiply && made->operands[0] == loop.result &&
+             return made != nullptr && made->op == Op::multiply && is_index_of(made->operands[0], loop) &&
                     function_[made->operands[1]].constant >= reach;
            });
   }
@@ -56,7 +73,7 @@ class Hazards {
         };
         if (operation.op == Op::store || operation.op == Op::store_at)
           stores_[argument] += std::ranges::all_of(loops_, moves_on) ? 1 : 2;
-        if (operation.op == Op::atomic_at) has_atomics_[argument] = true;
+        if (operation.op == Op::atomic_at) count_atomic(operation, atomics_[argument]);
       }
       const bool repeats = operation.op == Op::loop || operation.op == Op::repeat;
       if (repeats) loops_.push_back(&operation);
@@ -69,7 +86,7 @@ class Hazards {
   const Origins& origins_;
   std::vector<int>
       stores_;  // How often one tile of the grid might store the same element; 2 stands for many.
-  std::vector<bool> has_atomics_;
+  std::vector<Atomics> atomics_;
   std::vector<const Operation*> loops_;
 };
 

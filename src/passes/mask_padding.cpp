@@ -163,14 +163,13 @@ class Masking {
     std::optional<Span> mixed;
     for (ValueId operand : operation.operands) {
       for (const std::optional<Span>& span : paddings_[operand].axes) {
-        if (span && span->mixed_at && (!mixed || !span->is_linear)) mixed = span;
+        if (span && span->mixed_at) mixed = span;
       }
     }
     std::vector<std::optional<Span>> spans;
     if (!mixed) return spans;
     for (int64_t extent : shape_of(operation.result))
-      spans.emplace_back(Span{builder.integer(0), builder.integer(extent), kNoValue, false, mixed->mixed_at,
-                              mixed->is_linear});
+      spans.emplace_back(Span{builder.integer(0), builder.integer(extent), kNoValue, false, mixed->mixed_at});
     return spans;
   }
 
@@ -218,9 +217,7 @@ class Masking {
     Padding padding = paddings_[operation.operands[0]];
     operation.operands[0] = neutralized(builder, operation.operands[0], axis, combine);
     for (std::optional<Span>& span : padding.axes) {
-      if (!span) continue;
-      span->is_zero = false;
-      span->is_linear &= combine == Op::add;
+      if (span) span->is_zero = false;
     }
     if (operation.op == Op::reduce && padding.along(axis)) padding.axes[axis].reset();
     if (operation.op == Op::reduce && padding.mask != kNoValue)
@@ -247,10 +244,8 @@ class Masking {
     }
     Expr is_data = data_mask(builder, unnamed, shape);
     if (operation.op == Op::atomic_at) {
-      const bool adds = operation.as<Access>().atomic == Atomic::add;
       for (ValueId value : std::span(operands).subspan(2))
-        is_data = is_data &
-                  data_mask(builder, adds ? without_mixed_sums(paddings_[value]) : paddings_[value], shape);
+        is_data = is_data & data_mask(builder, unmixed(paddings_[value]), shape);
     }
     operands[1] = builder.expr(operands[1]) & is_data;
     if (operation.result != kNoValue) paddings_[operation.result] = std::move(unnamed);
@@ -389,7 +384,7 @@ class Masking {
     // Until the cell is known to accumulate, its own padding is mixed into this.
     if (accumulates && !has_learnt_) {
       take_in_other_places(builder, cell, value, padding);
-      const Expr is_data = data_mask(builder, without_mixed_sums(padding), shape_of(cell));
+      const Expr is_data = data_mask(builder, unmixed(padding), shape_of(cell));
       if (!function_[is_data].constant) value = builder.select(is_data, value, builder.read(cell));
     }
     record(builder, cell, padding, accumulates);
@@ -417,7 +412,7 @@ class Masking {
     }
     if (!has_other_place) return;
     const ValueId neutral = neutral_value(builder, update.op, function_[own].type.dtype);
-    const Expr is_data = data_mask(builder, without_mixed_sums(so_far), shape_of(cell));
+    const Expr is_data = data_mask(builder, unmixed(so_far), shape_of(cell));
     value = builder.cast(builder.elementwise(update.op, {builder.select(is_data, own, neutral), other}),
                          function_[cell].type.dtype);
   }

@@ -22,15 +22,13 @@ std::optional<Span> bounds_of(Builder& builder, const View& view, const Padding&
               minimum(builder.expr(bounds->end), builder.expr(limit->upper))};
 }
 
-bool is_arithmetic(Op op) {
-  return op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::negate || op == Op::cast;
-}
-
 /// Whether the operation's result is zero wherever its operands' padding along `axis` is.
 bool keeps_zeros(const Function& function, const Origins& origins, const Operation& operation,
                  const std::vector<const Padding*>& operands, size_t axis) {
   const Op op = operation.op;
-  if (!is_arithmetic(op) && op != Op::abs) return false;
+  if (op != Op::add && op != Op::subtract && op != Op::multiply && op != Op::negate && op != Op::abs &&
+      op != Op::cast)
+    return false;
   for (size_t index = 0; index < operands.size(); ++index) {
     const std::optional<Span> span = operands[index]->along(axis);
     const ValueId operand = operation.operands[index];
@@ -49,12 +47,8 @@ Span part_of(Builder& builder, const Span& outer, ValueId origin, int64_t step, 
     const Expr distance = maximum(builder.expr(position) - builder.expr(origin), builder.integer(0));
     return minimum((distance + (step - 1)) / step, builder.integer(length));
   };
-  return {starts_inside ? builder.integer(0) : first_from(outer.begin),
-          first_from(outer.end),
-          origin,
-          outer.is_zero,
-          outer.mixed_at,
-          outer.is_linear};
+  return {starts_inside ? builder.integer(0) : first_from(outer.begin), first_from(outer.end), origin,
+          outer.is_zero, outer.mixed_at};
 }
 
 Padding padding_of(Builder& builder, const Origins& origins, const View& view) {
@@ -76,7 +70,9 @@ Padding padding_of(Builder& builder, const Origins& origins, const View& view) {
     bool is_spanned = false;
     for (size_t axis = 0; axis < view.shape.size(); ++axis) {
       const auto [moved, step] = view.form.axes[axis];
-      if (moved != base_axis || step == 0) continue;
+      if (moved != base_axis || step == 0 ||
+          (view.shape[axis] == 1 && view.shares_base_axis(static_cast<int>(axis))))
+        continue;
       is_spanned = true;
       Span span = part_of(builder, *bounds, origin, step, view.shape[axis], starts_inside);
       if (bounds->origin != kNoValue)
@@ -119,7 +115,6 @@ Padding combine(Builder& builder, const Origins& origins, const Operation& opera
         span->begin = maximum(builder.expr(span->begin), builder.expr(next->begin));
       if (span->end != next->end) span->end = minimum(builder.expr(span->end), builder.expr(next->end));
       if (next->mixed_at) span->mixed_at = next->mixed_at;
-      span->is_linear &= next->is_linear;
       if (span->origin == kNoValue) span->origin = next->origin;
       // A product has no meaning unless both factors are data.
       if (next->origin != kNoValue && operation.op != Op::multiply &&
@@ -128,19 +123,15 @@ Padding combine(Builder& builder, const Origins& origins, const Operation& opera
     }
   }
   for (size_t axis = 0; axis < result.axes.size(); ++axis) {
-    std::optional<Span>& span = result.axes[axis];
-    if (!span) continue;
-    span->is_zero = keeps_zeros(builder.function(), origins, operation, operands, axis);
-    span->is_linear &= is_arithmetic(operation.op) || operation.op == Op::fma ||
-                       operation.op == Op::pin_layout ||
-                       (operation.op == Op::divide && !operands[1]->along(axis));
+    if (std::optional<Span>& span = result.axes[axis])
+      span->is_zero = keeps_zeros(builder.function(), origins, operation, operands, axis);
   }
   return result;
 }
 
-Padding without_mixed_sums(Padding padding) {
+Padding unmixed(Padding padding) {
   for (std::optional<Span>& span : padding.axes) {
-    if (span && span->mixed_at && span->is_linear) span.reset();
+    if (span && span->mixed_at) span.reset();
   }
   return padding;
 }

@@ -15,8 +15,6 @@ struct Span {
   /// Set where tiles from different places were combined, after which a position may be data in only one of
   /// them.
   std::optional<SourceLocation> mixed_at;
-  /// Whether the loaded zeros have only been added and scaled, so that they can stand for missing terms.
-  bool is_linear = true;
 };
 
 struct Padding {
@@ -37,8 +35,8 @@ Padding padding_of(ir::Builder& builder, const Origins& origins, const ir::View&
 Padding combine(ir::Builder& builder, const Origins& origins, const ir::Operation& operation,
                 const std::vector<const Padding*>& operands);
 
-/// What an update must skip. In a sum of tiles from different places, each one's zeros already do that.
-Padding without_mixed_sums(Padding padding);
+/// What an update skips. Where tiles from different places met, the zeros that each loaded stand for it.
+Padding unmixed(Padding padding);
 
 /// A boolean tile that is true at data, or the constant true. Rejects padding that was mixed.
 ir::Expr data_mask(ir::Builder& builder, const Padding& padding, const Shape& shape);

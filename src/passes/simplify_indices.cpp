@@ -40,6 +40,15 @@ void find_counters(const Function& function, const Origins& origins, const Regio
   }
 }
 
+/// A loop that counts up from a constant would take millions of turns outside its tensor to get there.
+bool is_within_bound(const Function& function, const Operation* index, ValueId bound) {
+  if (index == nullptr) return false;
+  if (index->op == Op::loop)
+    return function[index->operands[0]].constant && function[index->operands[2]].constant == 1;
+  return index->op == Op::tile_index && function.launch.grid &&
+         kMaxExtent / function.launch.grid->axes[index->number()].tile_size <= function[bound].constant;
+}
+
 }  // namespace
 
 void simplify_indices(Function& function) {
@@ -51,14 +60,15 @@ void simplify_indices(Function& function) {
   Replacements replacements;
   find_counters(function, origins, function.body, write_counts, replacements);
 
-  walk(function.body, [&](const Operation& bound) {
-    if (bound.op != Op::bound_index) return;
-    const auto counter = replacements.find(bound.operands[0]);
-    const ValueId index = counter != replacements.end() ? counter->second : bound.operands[0];
-    const Operation* made = origins.of(index);
-    const bool is_small = made != nullptr && (made->op == Op::tile_index ||
-                                              (made->op == Op::loop && function[made->operands[0]].constant));
-    if (is_small) replacements[bound.result] = index;
+  walk(function.body, [&](const Operation& operation) {
+    if (operation.op != Op::bound_index && operation.op != Op::reinterpret) return;
+    const auto replaced = replacements.find(operation.operands[0]);
+    const ValueId index = replaced != replacements.end() ? replaced->second : operation.operands[0];
+    const bool is_needless =
+        operation.op == Op::reinterpret
+            ? function[operation.result].type == Type{i32} && function[index].type == Type{i32}
+            : is_within_bound(function, origins.of(index), operation.operands[1]);
+    if (is_needless) replacements[operation.result] = index;
   });
   replace_uses(function.body, replacements);
 }

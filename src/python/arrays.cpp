@@ -76,10 +76,11 @@ Tensor tensor_of(const dlpack::Tensor& given, nb::handle target) {
                std::to_string(given.dtype.bits) + " bits",
            "convert it to a real float or an integer");
   }
-  return Tensor::view(
-      static_cast<std::byte*>(given.data) + given.byte_offset, {given.shape, given.shape + given.rank},
-      type->second, is_on_host(given) ? host_device(target) : cuda_device(given.device_id),
-      given.strides != nullptr ? Shape(given.strides, given.strides + given.rank) : Shape(), {});
+  return Tensor::view(static_cast<std::byte*>(given.data) + given.byte_offset,
+                      with_an_axis({given.shape, given.shape + given.rank}), type->second,
+                      is_on_host(given) ? host_device(target) : cuda_device(given.device_id),
+                      given.strides != nullptr ? Shape(given.strides, given.strides + given.rank) : Shape(),
+                      {});
 }
 
 Tensor on_device(const Tensor& tensor, const Device& device) {

@@ -13,6 +13,12 @@ struct PythonTensor {
 /// The emulator of a target's name or of None, or a `Device` as it is.
 Device host_device(nb::handle target);
 const Device& cuda_device(int ordinal);
+/// An array with no axes counts as a vector of one element.
+inline Shape with_an_axis(Shape shape) {
+  if (shape.empty()) shape.push_back(1);
+  return shape;
+}
+
 /// An emulator that prints and warns as Python does, and stops on Ctrl-C.
 Device python_emulator(EmulatorOptions options);
 

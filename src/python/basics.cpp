@@ -119,7 +119,7 @@ void bind_basics(nb::module_& module) {
       .def_prop_ro("is_float", &is_float)
       .def("__repr__", [](DType dtype) { return "smalt." + std::string(name_of(dtype)); });
 
-  nb::enum_<Rounding>(module, "Rounding", "How a cast to a narrower float rounds.")
+  nb::enum_<Rounding>(module, "Rounding", "How a cast of a float rounds.")
       .value("nearest_even", Rounding::nearest_even)
       .value("toward_zero", Rounding::toward_zero)
       .value("upward", Rounding::upward)

@@ -25,8 +25,8 @@ void bind_scopes(nb::module_& module) {
       .def("_current_scope", &detail::current_scope)
       .def("_close_scope", &detail::close_scope)
       .def("_open_range",
-           [](OperandLike begin, OperandLike end, int step) {
-             detail::open_range(operand_of(begin), operand_of(end), step);
+           [](OperandLike begin, OperandLike end, OperandLike step) {
+             detail::open_range(operand_of(begin), operand_of(end), operand_of(step));
              return PythonValue(detail::loop_index());
            })
       .def("_open_tiles",

@@ -82,9 +82,10 @@ void bind_tensors(nb::module_& module) {
       .def_static("_of_host",
                   [](uintptr_t address, const ShapeLike& shape, DType dtype, const ShapeLike& strides,
                      nb::object owner) {
-                    return PythonTensor{Tensor::view(reinterpret_cast<void*>(address), shape_of(shape), dtype,
-                                                     host_device(nb::none()), shape_of(strides), {}),
-                                        std::move(owner)};
+                    return PythonTensor{
+                        Tensor::view(reinterpret_cast<void*>(address), with_an_axis(shape_of(shape)), dtype,
+                                     host_device(nb::none()), shape_of(strides), {}),
+                        std::move(owner)};
                   })
       .def_static("_of_capsule", &from_capsule)
       .def_prop_ro("shape", [](const PythonTensor& self) { return tuple_of(self.tensor.shape()); })

@@ -150,8 +150,8 @@ void bind_elementwise(nb::module_& module) {
            "Chooses element by element.")
       .def("clamp", exposed(&clamp), "x"_a, "lowest"_a, "highest"_a, "Limits x to a range.")
       .def("power", exposed(&power), "x"_a, "exponent"_a, "The same as x ** exponent.")
-      .def("cast", exposed(&cast), "x"_a, "dtype"_a, "rounding"_a = Rounding::nearest_even,
-           "A float becomes an integer by truncation, and saturates.")
+      .def("cast", exposed(&cast), "x"_a, "dtype"_a, "rounding"_a = nb::none(),
+           "By default a float becomes an integer by truncation. It saturates.")
       .def("bitcast", exposed(&bitcast), "x"_a, "dtype"_a, "axis"_a = -1,
            "The same bits. If the widths differ, elements are cut or joined along `axis`.");
 }
@@ -182,8 +182,8 @@ void bind_shaping(nb::module_& module) {
   const std::pair<const char*, decltype(&sum)> reductions[] = {
       {"sum", sum}, {"product", product}, {"max", max}, {"min", min}, {"argmax", argmax}, {"argmin", argmin}};
   for (const auto& [name, function] : reductions)
-    module.def(name, exposed(function), "x"_a, "axis"_a, "keep_dims"_a = false,
-               "A reduction, which skips padding.");
+    module.def(name, exposed(function), "x"_a, "axis"_a = nb::none(), "keep_dims"_a = false,
+               "A reduction, by default of all axes. It skips padding.");
   const std::pair<const char*, decltype(&cumulative_sum)> scans[] = {
       {"cumulative_sum", cumulative_sum},
       {"cumulative_product", cumulative_product},

@@ -109,8 +109,9 @@ nb::list tensors_of(const xla::Buffers& given, const Device& device, bool is_rea
     const auto* type = std::ranges::find(xla::kDataTypes, buffer->dtype, &std::pair<int, DType>::first);
     if (type == std::end(xla::kDataTypes))
       refuse(ErrorCode::dtype_mismatch, "Smalt lacks XLA's type " + std::to_string(buffer->dtype));
-    const Tensor tensor = Tensor::view(buffer->data, {buffer->shape, buffer->shape + buffer->rank},
-                                       type->second, device, {}, {});
+    const Tensor tensor =
+        Tensor::view(buffer->data, with_an_axis({buffer->shape, buffer->shape + buffer->rank}), type->second,
+                     device, {}, {});
     tensors.append(PythonTensor{is_read_only ? tensor.read_only() : tensor});
   }
   return tensors;

@@ -99,7 +99,7 @@ TEST(Trace, RejectsCarriesThatChangeTypeOrCrossBlocks) {
     Value sum = 0.0;
     for ([[maybe_unused]] Value i : range(4)) sum += full({8}, 1, f32);
   };
-  expect_error([&] { compile_for(grows, 1); }, ErrorCode::shape_mismatch, {"full({8}, ..., f32)"},
+  expect_error([&] { compile_for(grows, 1); }, ErrorCode::shape_mismatch, {"start it as 8 f32"},
                "sum += full");
   const auto crosses = [](Ref a) {
     Value count = 0;

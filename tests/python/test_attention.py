@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from reference import BF16, TARGETS, assert_attention, card, draw, seeded
+from reference import BF16, TARGETS, assert_attention, assert_within, card, draw, exact, seeded
 
 import smalt
 from smalt import ops
@@ -25,6 +25,14 @@ def test_few_and_many_queries(target):
         k, v = (draw(random, 2, keys, kv_heads, size, dtype=dtype).swapaxes(1, 2) for _ in "kv")
         got = ops.attention(q, k, v, **sight, return_lse=True, target=card(target, int(random.choice([2, 30]))))
         assert_attention(*got, q, k, v, **sight)
+
+
+@pytest.mark.parametrize(("queries", "size"), [(70, 2**4), (70, 2**10), (70, 2**17), (3, 2**17)])
+def test_large_scores_cost_no_accuracy(queries, size):
+    q, k, v = draw(np.random.default_rng(0), 3, 1, 1, 4096, 64, dtype=BF16)
+    q, k = np.full_like(q, size)[:, :, :queries], np.full_like(k, size)  # All scores are equal, and exact.
+    got = ops.attention(q, k, v, scale=0.3, target=card("sm_90a", 1))
+    assert_within(got, np.broadcast_to(exact(v).mean(2, keepdims=True), got.shape), 2**-16)
 
 
 def test_long_keys_are_split_across_blocks():

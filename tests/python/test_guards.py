@@ -1,5 +1,7 @@
 import dataclasses
 import functools
+import os
+import sys
 import types
 
 import numpy as np
@@ -29,6 +31,32 @@ def test_a_global_that_a_helper_reads(monkeypatch):
     assert result_of(kernel) == 2
     monkeypatch.setitem(globals(), "FACTOR", 3)
     assert result_of(kernel) == 3
+
+
+def from_an_import():
+    from settings_of_a_test import SETTING
+
+    return SETTING
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        from_an_import,
+        lambda: globals()["SETTING"],
+        lambda: int(os.environ["SETTING"]),
+        lambda: int(os.getenv("SETTING")),
+    ],
+)
+def test_a_setting_that_is_looked_up_by_name(monkeypatch, read):
+    monkeypatch.setitem(sys.modules, "settings_of_a_test", module := types.ModuleType("settings_of_a_test"))
+    kernel, out = smalt.kernel(lambda out: smalt.store(out[0], read())), np.zeros(1)
+    for number in (1, 2):
+        module.SETTING = number
+        monkeypatch.setitem(globals(), "SETTING", number)
+        monkeypatch.setenv("SETTING", str(number))
+        kernel(out)
+        assert out[0] == number
 
 
 def test_a_captured_variable_and_the_sign_of_zero():

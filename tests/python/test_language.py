@@ -102,6 +102,60 @@ def test_subscripts_of_run_time_extents():
     assert out.tolist() == [[20, 21, 22, 23], [21, 22, 23, 0], [3, 4, 0, 0]]
 
 
+@pytest.mark.parametrize("name", ["sum", "max", "argmin"])
+def test_a_reduction_with_no_axis_takes_all(name):
+    x, out = -np.random.default_rng(0).permutation(120).reshape(3, 8, 5) - 1, np.zeros(1, np.int64)
+    smalt.kernel(lambda x, out: smalt.store(out[0], getattr(smalt, name)(smalt.load(x.tile((0, 0, 0), (4, 8, 5))))))(
+        x, out
+    )
+    assert out[0] == getattr(np, name)(x)
+
+
+def test_4_bit_floats_move_between_threads():
+    x = np.uint8([0x10, 0x32, 0x54, 0xB9])
+    wanted = np.float32([0, 0.5, 1, 1.5, 2, 3, -0.5, -1.5])[::-1]
+    np.testing.assert_array_equal(
+        evaluate(lambda t: smalt.bitcast(t, smalt.e2m1)[::-1].astype(smalt.f32), wanted, x), wanted
+    )
+
+
+def test_blocks_stride_over_a_range_of_64_bit_bounds():
+    @smalt.kernel
+    def mark(end, out):
+        for i in smalt.range(smalt.block_index(), smalt.load(end[0]), smalt.block_count()):
+            out[i] = smalt.block_index()
+
+    mark(np.array(7), out := np.full(8, -1), blocks=3)
+    assert out.tolist() == [0, 1, 2, 0, 1, 2, 0, -1]
+
+
+def test_atomics_that_do_not_commute_keep_their_order():
+    @smalt.kernel
+    def update(y, old):
+        smalt.atomic(smalt.Atomic.add, y.tile((0, 0), (16, 16)), 1)
+        old.tile((0,), (16,))[:] = smalt.atomic(smalt.Atomic.exchange, y[:, 0].tile((0,), (16,)), 5)
+
+    update(y := np.zeros((16, 16), np.int32), old := np.zeros(16, np.int32))
+    assert np.all(y[:, 0] == 5) and np.all(old == 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "fix"),
+    [
+        (lambda x, tile: x.tile(((0,),), (8,)), "unpack"),
+        (lambda x, tile: x[:8] * 2, "load"),
+        (lambda x, tile: smalt.store(x[:8], x[8:16]), "load"),
+        (lambda x, tile: smalt.exp(x[:8]), "load"),
+        (lambda x, tile: tile.astype(np.float16), "smalt.f16"),
+        (lambda x, tile: smalt.max(tile, 0.0), "maximum"),
+        (lambda x, tile: smalt.store(x[0], smalt.when(True, lambda: 1)), "select"),
+    ],
+)
+def test_a_mistaken_type_comes_with_a_fix(mistake, fix):
+    with pytest.raises(TypeError, match=f"fix: .*{fix}"):
+        smalt.kernel(lambda x: mistake(x, smalt.load(x[:8])))(np.ones(16, np.float32))
+
+
 def test_none_and_arguments_by_name():
     @smalt.kernel
     def kernel(x, bias, out, step=1):

@@ -58,6 +58,15 @@ def test_powers_of_integers_wrap_around(dtype):
     assert np.array_equal(apply(lambda _, b: 2**b, x, y), 2**y)
 
 
+@pytest.mark.parametrize(
+    ("rounding", "to_whole"),
+    [(None, np.trunc), *zip(smalt.Rounding, (np.round, np.trunc, np.ceil, np.floor), strict=True)],
+)
+def test_a_cast_to_an_integer_rounds_as_asked(rounding, to_whole):
+    x = np.float32([0.9, 1.5, 2.5, -0.9, -300])
+    assert np.array_equal(apply(lambda a, _: smalt.cast(a, smalt.i8, rounding), x, x), to_whole(x).clip(-128))
+
+
 def test_a_number_may_need_all_of_64_bits():
     x = np.uint64([0, 3, 2**63 + 5])
 

@@ -103,16 +103,17 @@ def test_an_accumulator_keeps_it_when_it_is_set(target):
     assert out.tolist() == [[-15.5], [-23.75]]
 
 
-def test_a_loop_asks_what_to_do_when_it_cannot_tell(raises):
+def test_a_loop_combines_gates_from_different_columns():
     @smalt.kernel
-    def pool(x, out):
-        top = smalt.full((4,), -50, smalt.f32)
-        for j in smalt.range(2):
-            top = smalt.maximum(top, smalt.maximum(load(x.tile((j,), (4,))), load(x.tile((j + 1,), (4,)))))
-        out.tile((0,), (4,))[:] = top
+    def recur(gates, out):
+        state = smalt.full((8,), 1, smalt.f32)
+        for step in smalt.range(gates.shape[0]):
+            keep, take = (load(gates[step].tile((part,), (8,))) for part in (0, 1))
+            state = smalt.relu(keep) * state + smalt.relu(take)
+        out.tile((0,), (8,))[:] = state
 
-    with raises("unmasked-padding", "fill_padding"):
-        pool(np.ones(5, np.float32), np.ones(4, np.float32))
+    recur(np.full((3, 16), 2, np.float32), out := np.zeros(8, np.float32))
+    assert np.all(out == 22)
 
 
 def test_a_count_of_a_pipelines_steps_picks_tiles_in_the_same_place():
@@ -127,6 +128,16 @@ def test_a_count_of_a_pipelines_steps_picks_tiles_in_the_same_place():
     x, bias = -random.random((1, 150), np.float32), -random.random(150, np.float32)
     top(x, bias, out := np.zeros(2, np.float32))
     assert out.tolist() == [(x + bias).max(), 3]
+
+
+def test_adding_zero_lifts_the_demand_for_equal_extents_and_keeps_the_place():
+    @smalt.kernel
+    def top(x, y, out):
+        for (i,) in smalt.tiles(x, (8,)):
+            out[i + 0] = smalt.max(load(x.tile((i,), (8,))) + load(y.tile((i + 0,), (8,))))
+
+    top(-np.arange(10), -np.arange(20), out := np.ones(3, np.int64))
+    assert out.tolist() == [0, -16, 1]
 
 
 def test_it_is_reversed_with_its_tile():

@@ -73,3 +73,8 @@ def test_a_missing_gradient_raises():
 def test_its_arrays_cannot_be_stored_to(raises):
     with raises("invalid-argument", "read-only"):
         scale_kernel(jnp.ones((2, 2)), 2.0, jnp.zeros((2, 2)), power=1)
+
+
+def test_an_array_with_no_axes():
+    a = jnp.ones((4, 32), jnp.bfloat16)
+    assert (jax.jit(lambda scale: smalt.ops.matmul(a, a.T, a_scale=scale))(0.5) == 16).all()

@@ -99,3 +99,13 @@ def test_a_lazily_negated_tensor_is_resolved_or_refused(raises):
     torch.testing.assert_close(smalt.ops.softmax(x), x.softmax(-1))
     with raises("invalid-argument", "resolve_neg"):
         scale_kernel(x, 2.0, torch.empty(2, 4), power=1)
+
+
+def test_vmap():
+    x = torch.randn(2, 3, 5)
+    torch.testing.assert_close(torch.vmap(smalt.ops.softmax, 1)(x), x.softmax(-1).transpose(0, 1))
+
+
+def test_a_scale_with_no_axes():
+    a = torch.ones(4, 32).to(torch.float8_e4m3fn)
+    assert smalt.ops.matmul(a, a.T, a_scale=torch.tensor(0.5), b_scale=torch.tensor(3.0)).eq(48).all()
