@@ -9,6 +9,7 @@ smalt_component(
     checks/shadow.cpp
     checks/spin_watch.cpp
     checks/tensor_history.cpp
+    checks/tensor_map_fences.cpp
     checks/warp_order.cpp
     decode/builder.cpp
     decode/decoder.cpp

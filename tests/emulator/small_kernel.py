@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 WORDS = 4096
 FAULT_STATUS = 3
+TMA_TARGETS = ["sm_90a", "sm_100a", "sm_120a"]
 CLUSTER_SYNC = "barrier.cluster.arrive; barrier.cluster.wait;"
 
 FRAME = """.version 9.0
@@ -128,6 +129,12 @@ class Kernel:
         """It gets a warning, which --strict makes a fault."""
         assert f"warning: {kind}:" in self.run().stderr
         self.faults(kind, *phrases, options=["--strict"])
+
+    def lacks_proxy_fence(self, write: str, read: str, options: Sequence[str] = ()) -> None:
+        """The report names the first lines that hold these two texts."""
+        self.faults(
+            "unordered", "no proxy fence", f"{self.line_of(write)}\n", f"{self.line_of(read)}\n", options=options
+        )
 
     def is_refused(self, *phrases: str) -> None:
         report = self.run(status=1).stderr

@@ -49,21 +49,6 @@ bool holds_value(const ShadowPage& page, uint32_t cell) {
   return !page.writes.empty() && page.writes[cell].time != 0 && !page.writes[cell].is_garbage;
 }
 
-constexpr uint32_t kMaskBytes = 32;
-
-uint32_t bytes_without_value(const Region& region, uint64_t offset, uint32_t size) {
-  const uint64_t start = region.shadow_offset + offset;
-  uint32_t bytes = 0;
-  for_each_page(region, start, size, [&](const ShadowPage& page, uint64_t position, uint32_t length) {
-    for (const uint64_t end = position + length; position < end;) {
-      const uint64_t next = std::min(end, ((position >> page.shift) + 1) << page.shift);
-      if (!holds_value(page, cell_at(page, position))) bytes |= lane_range(position - start, next - position);
-      position = next;
-    }
-  });
-  return bytes;
-}
-
 }  // namespace
 
 Accessor::Accessor(Warp& warp, const Region& region, const Stamp& stamp, LaneMask issuers)
@@ -252,7 +237,8 @@ bool Accessor::plainly_follows(const Stamp& earlier) const {
   const Clock& clock = view_->clock;
   if (!earlier.is_write || earlier.in_async_proxy) return clock.executed.plainly_knows(earlier);
   if (!clock.visible.plainly_knows(earlier)) return false;
-  if (!stamp_.in_async_proxy || clock.proxied[region_.owner != nullptr ? 1 : 0].plainly_knows(earlier))
+  if (!stamp_.in_async_proxy ||
+      clock.proxied[region_.owner != nullptr ? kAsyncShared : kAsyncGlobal].plainly_knows(earlier))
     return true;
   const Launch& launch = warp_.launch;
   if (stamp_.is_write) return launch.was_warned(Bend::unfenced_overwrite);
@@ -375,15 +361,43 @@ Conflict Accessor::conflict(const Stamp& earlier, const Stamp& now) const {
 }
 
 uint32_t unwritten_bytes(const Region& region, uint64_t offset, uint32_t size) {
-  return region.is_initialized || region.shadow == nullptr ? 0 : bytes_without_value(region, offset, size);
+  if (region.is_initialized || region.shadow == nullptr) return 0;
+  const uint64_t start = region.shadow_offset + offset;
+  uint32_t bytes = 0;
+  for_each_page(region, start, size, [&](const ShadowPage& page, uint64_t position, uint32_t length) {
+    for (const uint64_t end = position + length; position < end;) {
+      const uint64_t next = std::min(end, ((position >> page.shift) + 1) << page.shift);
+      if (!holds_value(page, cell_at(page, position))) bytes |= lane_range(position - start, next - position);
+      position = next;
+    }
+  });
+  return bytes;
 }
 
-bool was_written_by_kernel(const Region& region, uint64_t offset, uint32_t size) {
-  for (uint32_t done = 0; done < size; done += kMaskBytes) {
-    const uint32_t length = std::min(size - done, kMaskBytes);
-    if (bytes_without_value(region, offset + done, length) != lane_range(0, length)) return true;
-  }
-  return false;
+std::vector<Stamp> recorded_accesses(const Place& place, uint32_t size, bool are_writes) {
+  std::vector<Stamp> found;
+  const auto add = [&](Stamp access) {
+    if (access.lanes == 0 || access.is_write != are_writes) return;
+    access.spread = 0;
+    const auto same = std::find_if(found.begin(), found.end(), [&](Stamp other) {
+      other.lanes = access.lanes;
+      return other == access;
+    });
+    (same != found.end() ? *same : found.emplace_back(access)).lanes |= access.lanes;
+  };
+  const Region& region = *place.region;
+  if (region.shadow == nullptr) return found;
+  for_each_page(
+      region, region.shadow_offset + place.offset, size,
+      [&](ShadowPage& page, uint64_t position, uint32_t length) {
+        fit_cells(page, position, length);
+        for (uint32_t cell = cell_at(page, position); cell <= cell_at(page, position + length - 1); ++cell) {
+          if (!page.writes.empty()) add(page.writes[cell]);
+          for (uint32_t layer = 0; !are_writes && !page.depths.empty() && layer < page.depths[cell]; ++layer)
+            add(page.other(cell, layer));
+        }
+      });
+  return found;
 }
 
 void mark_garbage(const Region& region, uint64_t offset, uint32_t bytes) {

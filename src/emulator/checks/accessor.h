@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "emulator/checks/reports.h"
 #include "emulator/checks/shadow.h"
@@ -77,14 +78,14 @@ class Accessor {
     uint32_t time = 0;
     LaneMask known = 0;
   };
-  std::array<Answer, 5> answers_{};
+  std::array<Answer, static_cast<size_t>(Link::proxied_shared) + 1> answers_{};
 };
 
 /// A bit for each of at most 32 bytes that holds no defined value.
 uint32_t unwritten_bytes(const Region& region, uint64_t offset, uint32_t size);
 
-/// Whether the kernel has given any of these bytes a value.
-bool was_written_by_kernel(const Region& region, uint64_t offset, uint32_t size);
+/// The last writes of `size` bytes, or the reads since then, with one stamp for each run of an instruction.
+std::vector<Stamp> recorded_accesses(const Place& place, uint32_t size, bool are_writes);
 
 /// Notes that the last writes copied undefined values to the bytes from `offset` on whose bit is set.
 void mark_garbage(const Region& region, uint64_t offset, uint32_t bytes);

@@ -37,21 +37,24 @@ LaneMask Times::reaching(uint32_t unit, uint32_t time) const {
 void Clock::join(const Clock& other, Carry carry, ReleaseGraph& graph) {
   executed.join(other.executed);
   tensor_fenced.join(other.tensor_fenced);
+  proxied_reads.join(other.proxied_reads);
   started_blocks |= other.started_blocks;
   if (carry == Carry::execution) return;
   visible.join(other.visible);
-  for (size_t space = 0; space < proxied.size(); ++space) proxied[space].join(other.proxied[space]);
+  for (size_t proxy = 0; proxy < kProxyCount; ++proxy) proxied[proxy].join(other.proxied[proxy]);
   barrier_inits.join(other.barrier_inits);
+  if (other.releases == 0) return;
   releases = graph.unite(releases, other.releases);
-  proxied_releases = graph.unite(proxied_releases, other.proxied_releases);
+  for (size_t proxy = 0; proxy < kProxyCount; ++proxy)
+    proxied_releases[proxy] = graph.unite(proxied_releases[proxy], other.proxied_releases[proxy]);
 }
 
 void Clock::clear() {
-  for (Times* times : {&executed, &visible, &proxied[0], &proxied[1], &barrier_inits, &tensor_fenced})
-    times->clear();
+  for (Times* times : {&executed, &visible, &proxied_reads, &barrier_inits, &tensor_fenced}) times->clear();
+  for (Times& times : proxied) times.clear();
   started_blocks = 0;
   releases = 0;
-  proxied_releases = 0;
+  proxied_releases = {};
 }
 
 }  // namespace smalt::emulator

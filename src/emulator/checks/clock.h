@@ -92,23 +92,28 @@ enum class Carry : uint8_t {
   everything,
 };
 
+/// What a proxy fence orders ordinary writes with. It indexes the arrays of a `Clock`.
+enum Proxy : uint8_t { kAsyncGlobal, kAsyncShared, kTensorMapProxy, kProxyCount };
+
 /// What happens before some point of some thread.
 struct Clock {
   /// Accesses that are over. This orders reads, and writes of the async proxy.
   Times executed;
   /// Ordinary writes that have been released to here.
   Times visible;
-  /// Of those, the ones with a `fence.proxy.async` on the way: for global, then for shared memory.
-  std::array<Times, 2> proxied;
+  /// Of those, the ones with a fence for each proxy on the way.
+  std::array<Times, kProxyCount> proxied;
+  /// Reads with a `fence.proxy.async` for shared memory after them. Only `try_cancel` asks for these.
+  Times proxied_reads;
   /// `mbarrier.init`s with a `fence.mbarrier_init` after them.
   Times barrier_inits;
   /// `tcgen05` instructions with a `tcgen05.fence::before_thread_sync` or a commit after them.
   Times tensor_fenced;
   /// A bit for each block of the cluster that is known to have started.
   uint32_t started_blocks = 0;
-  /// What was acquired through memory, from any cluster, and how much of it a proxy fence has followed.
+  /// What was acquired through memory, from any cluster, and how much of it each proxy's fence has followed.
   Releases releases = 0;
-  Releases proxied_releases = 0;
+  std::array<Releases, kProxyCount> proxied_releases{};
 
   void join(const Clock& other, Carry carry, ReleaseGraph& graph);
   void clear();

@@ -192,7 +192,7 @@ void RegisterState::track_wgmma_registers(const Instruction& instruction) {
   const WgmmaUse& from = wgmma_uses_[instruction.sources[0].slot];
   WgmmaUse& to = wgmma_uses_[instruction.results[0].slot];
   if (from.number > warp_.finished_products && from.shape != 0) {
-    to = {from.number, from.pc, from.shape, to.accessed_after, to.access_pc};
+    to = {from.number, from.pc, from.shape, to.accessed_after, to.access_pc, from.issued_after};
   }
 }
 
@@ -237,8 +237,13 @@ void RegisterState::begin_wgmma(const std::vector<Register>& accumulators,
         --use.accessed_after;  // It was only a warning, which the next product need not repeat.
       }
       // Only products of one shape are ordered on an accumulator that they share.
-      if (use.number > warp_.finished_products && use.shape != new_shape)
+      if (use.number > warp_.finished_products && use.shape != new_shape) {
         report_in_flight(reg, new_shape != 0);
+      } else if (use.shape != new_shape && use.issued_after == fence_count_) {
+        use.access_pc = use.pc;
+        report_missing_fence(reg);
+      }
+      use.issued_after = fence_count_;
       use.number = number;
       use.pc = warp_.pc;
       use.shape = new_shape;

@@ -73,6 +73,8 @@ class RegisterState {
     /// How many fences went before its last access by any other instruction, and where that was.
     uint32_t accessed_after = 0;
     uint32_t access_pc = 0;
+    /// How many fences went before that last product.
+    uint32_t issued_after = 0;
   };
 
   /// An origin is the slot that was never written, or with one of these bits, the index of an instruction.

@@ -14,8 +14,10 @@ LaneMask lanes_linked(const Clock& clock, const Stamp& earlier, Link link) {
     case Link::executed: return reaching(clock.executed);
     case Link::visible: return reaching(clock.visible);
     case Link::visible_or_init_fence: return reaching(clock.visible) | reaching(clock.barrier_inits);
-    case Link::proxied_global: return reaching(clock.proxied[0]);
-    case Link::proxied_shared: return reaching(clock.proxied[1]);
+    case Link::proxied_global: return reaching(clock.proxied[kAsyncGlobal]);
+    case Link::proxied_shared: return reaching(clock.proxied[kAsyncShared]);
+    case Link::proxied_map: return reaching(clock.proxied[kTensorMapProxy]);
+    case Link::proxied_read: return reaching(clock.proxied_reads);
   }
   return 0;
 }
@@ -181,14 +183,22 @@ void WarpOrder::fence(LaneMask lanes, Scope scope, bool acquires, bool releases)
   ++time_;
 }
 
-void WarpOrder::fence_async_proxy(LaneMask lanes, bool covers_global, bool covers_shared) {
+void WarpOrder::fence_proxy(LaneMask lanes, Proxy proxy) {
   change_views(lanes, [&](View& view) {
-    for (size_t space = 0; space < view.clock.proxied.size(); ++space) {
-      if (!(space == 0 ? covers_global : covers_shared)) continue;
-      view.clock.proxied[space].join(view.clock.visible);
-      add_own(view.lanes, view.clock.proxied[space]);
-    }
-    view.clock.proxied_releases = view.clock.releases;
+    Clock& clock = view.clock;
+    // A bulk copy may have written a tensor map, and such writes count only as executed.
+    clock.proxied[proxy].join(proxy == kTensorMapProxy ? clock.executed : clock.visible);
+    add_own(view.lanes, clock.proxied[proxy]);
+    clock.proxied_releases[proxy] = clock.releases;
+    view.snapshot.reset();
+  });
+  ++time_;
+}
+
+void WarpOrder::fence_reads(LaneMask lanes) {
+  change_views(lanes, [&](View& view) {
+    view.clock.proxied_reads.join(view.clock.executed);
+    add_own(view.lanes, view.clock.proxied_reads);
     view.snapshot.reset();
   });
   ++time_;
@@ -249,11 +259,18 @@ LaneMask WarpOrder::known_lanes(const View& view, const Stamp& earlier, Link lin
     };
     known |= lanes_linked(walk.find(graph_, root, earlier.cluster, is_enough), earlier, wanted);
   };
-  if (link == Link::proxied_global || link == Link::proxied_shared) {
-    search(searches_[1], view.clock.proxied_releases, Link::visible);
-  }
+  const auto& fenced = view.clock.proxied_releases;
+  if (link == Link::proxied_global) search(searches_[1], fenced[kAsyncGlobal], Link::visible);
+  if (link == Link::proxied_shared) search(searches_[1], fenced[kAsyncShared], Link::visible);
+  if (link == Link::proxied_map) search(searches_[1], fenced[kTensorMapProxy], Link::executed);
+  if (link == Link::proxied_read) search(searches_[1], fenced[kAsyncShared], Link::executed);
   search(searches_[0], view.clock.releases, link);
   return known;
+}
+
+LaneMask WarpOrder::known_lanes(int lane, const Stamp& earlier, Link link) {
+  const auto holds_lane = [&](const View& view) { return (view.lanes & lane_bit(lane)) != 0; };
+  return known_lanes(*std::find_if(views_.begin(), views_.end(), holds_lane), earlier, link);
 }
 
 bool WarpOrder::is_own(const Stamp& earlier) const {

@@ -15,6 +15,8 @@ enum class Link : uint8_t {
   visible_or_init_fence,
   proxied_global,
   proxied_shared,
+  proxied_map,
+  proxied_read,
 };
 
 /// What happens before each thread of one warp. Lanes that have synchronised alike share a view, so that the
@@ -64,7 +66,9 @@ class WarpOrder {
   void finish_copies(const PerLane<uint32_t>& times);
 
   void fence(LaneMask lanes, Scope scope, bool acquires, bool releases);
-  void fence_async_proxy(LaneMask lanes, bool covers_global, bool covers_shared);
+  void fence_proxy(LaneMask lanes, Proxy proxy);
+  /// What a `fence.proxy.async` does for the reads of shared memory before it.
+  void fence_reads(LaneMask lanes);
   void fence_barrier_init(LaneMask lanes);
   /// The two forms of `tcgen05.fence`.
   void fence_before_sync(LaneMask lanes);
@@ -77,6 +81,8 @@ class WarpOrder {
 
   /// The lanes of the unit of `earlier` whose accesses up to its time are linked to all lanes of `view`.
   LaneMask known_lanes(const View& view, const Stamp& earlier, Link link);
+  /// Likewise, for the view that holds `lane`.
+  LaneMask known_lanes(int lane, const Stamp& earlier, Link link);
   /// Whether each lane of `earlier` is ordered before the same lane of this warp, by program order.
   bool is_own(const Stamp& earlier) const;
 

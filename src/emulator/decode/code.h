@@ -191,6 +191,7 @@ struct Code {
   /// The `.cta_group` of its `tcgen05` instructions, or 0.
   int tensor_core_blocks = 0;
   bool has_setmaxnreg = false;
+  bool has_try_cancel = false;
   /// Whether any instruction can release through memory.
   bool has_releases = false;
 

@@ -102,6 +102,8 @@ void update(Warp& warp, LaneMask lanes, const Atomic& atomic) {
   for (LanePlaces places(warp, atomic.address, lanes, {size, size, true}); places.next();) {
     if (places.region->is_local())
       warp.fail(FaultKind::illegal, places.lanes, "runs an atomic on local memory");
+    if (atomic.values.size() > 1 && places.region->owner != nullptr)
+      warp.fail(FaultKind::illegal, places.lanes, "runs a vector atomic on shared memory");
     if (cluster.profiler != nullptr) cluster.profiler->count_lanes(warp.pc, places, size);
     if (!atomic.results.empty()) access.observe(places);
     if (warp.is_checked) check_atomic(warp, places, atomic, access.stamp(places.lanes, true), size);

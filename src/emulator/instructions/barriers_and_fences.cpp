@@ -12,12 +12,26 @@ namespace {
 
 struct BarrierOperands {
   bool waits = true;
+  bool is_aligned = false;
   NamedBarrier::Reduction reduction = NamedBarrier::Reduction::none;
   Register result;
   Register number;
   Register count;
   Register vote;
 };
+
+/// The manual lets warps meet at different instructions only when they give a count, or none is `.aligned`.
+void check_same_instruction(Warp& warp, LaneMask lanes, const NamedBarrier& barrier) {
+  // The inlined copies of a function's instruction share its line.
+  if (warp.code.instructions[barrier.pc].line == warp.instruction().line) return;
+  warp.launch.bend(Bend::aligned_barrier_apart, [&] {
+    return warp.fault(
+        FaultKind::illegal, lanes,
+        "parts from the other warps of its block at an aligned barrier; they run " +
+            warp.code.describe(barrier.pc),
+        "make the condition around it the same for the whole block, or use barrier.sync on both sides");
+  });
+}
 
 void arrive_at_barrier(Warp& warp, LaneMask lanes, const BarrierOperands& operands) {
   LaneMask here = lanes;
@@ -40,6 +54,12 @@ void arrive_at_barrier(Warp& warp, LaneMask lanes, const BarrierOperands& operan
     warp.fail(FaultKind::illegal, lanes,
               "disagrees in its count or reduction with the others at " + barrier.describe());
   }
+  if (barrier.arrived > 0 && barrier.pc != warp.pc && count == 0 && barrier.expected == 0 &&
+      (operands.is_aligned || barrier.is_aligned) && warp.is_checked) {
+    check_same_instruction(warp, lanes, barrier);
+  }
+  barrier.pc = warp.pc;
+  barrier.is_aligned = operands.is_aligned;
   barrier.expected = count / kWarpSize;
   barrier.reduction = operands.reduction;
   barrier.voters += std::popcount(lanes);
@@ -60,7 +80,7 @@ void decode_barrier(Decoder& decoder) {
   const int kind = decoder.require_one_of({"sync", "arrive", "red"});
   const bool reduces = kind == 2;
   const Type& word = type_named("u32");
-  BarrierOperands operands{.waits = kind != 1};
+  BarrierOperands operands{.waits = kind != 1, .is_aligned = is_aligned};
   if (reduces) {
     operands.reduction = static_cast<NamedBarrier::Reduction>(decoder.require_one_of({"popc", "and", "or"}));
     operands.result = decoder.result(decoder.take_type("u32 pred"));
@@ -133,8 +153,12 @@ void decode_async_proxy_fence(Decoder& decoder) {
   const bool is_restricted = !decoder.take_starting("sync_restrict::").empty();
   if (is_restricted) decoder.take_ordering({});
   const Space space = is_restricted ? Space::shared : decoder.take_space();
-  perform_fence(decoder, [space](WarpOrder& order, LaneMask lanes) {
-    order.fence_async_proxy(lanes, window_of(space) == 0, space != Space::global);
+  decoder.perform([space](Warp& warp, LaneMask lanes) {
+    if (!warp.is_checked) return;
+    if (window_of(space) == 0) warp.order.fence_proxy(lanes, kAsyncGlobal);
+    if (space == Space::global) return;
+    warp.order.fence_proxy(lanes, kAsyncShared);
+    if (warp.code.has_try_cancel) warp.order.fence_reads(lanes);
   });
 }
 

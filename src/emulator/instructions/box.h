@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "emulator/checks/clock.h"
 #include "emulator/decode/decoder.h"
 #include "emulator/machine/memory.h"
 #include "support/tensor_map.h"
@@ -70,6 +71,8 @@ struct Box {
   Swizzle swizzle;
   const Type* type = nullptr;
   bool fills_nan = false;
+  /// The read of its tensor map, where the kernel could write that.
+  Stamp map_read;
 };
 
 /// The operand `[map, {coordinates}]` of a tensor copy.

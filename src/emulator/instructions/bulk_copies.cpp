@@ -125,6 +125,10 @@ void start_load(Warp& warp, int lane, const BulkOperands& operands, int part) {
                 fmt::format("names an mbarrier in another {} than the copy's destination",
                             operands.is_for_pair ? "pair of blocks" : "block"));
     }
+    if (owner == &warp.block && operands.linear.space == Space::shared && !operands.reduction) {
+      warp.fail(FaultKind::illegal, lane_bit(lane), "copies from shared memory to its own block",
+                "name another block of the cluster");
+    }
     if (rank == ranks.front()) is_source_unwritten = visit_rows(warp, lane, box, copy.stamp(false, true));
     Stamp write = copy.stamp(true, true);
     write.is_strong = operands.reduction.has_value();
@@ -137,15 +141,14 @@ void start_load(Warp& warp, int lane, const BulkOperands& operands, int part) {
         }
       });
     }
-    copy.launch(box.bytes(), [box, packed, &operands] { load_box(box, packed, operands.reduction); });
+    copy.launch(
+        box.bytes(), [box, packed, &operands] { load_box(box, packed, operands.reduction); }, box.map_read);
   }
 }
 
 void check_store(Warp& warp, int lane, const Box& box, const Place& packed, bool reduces) {
-  std::array<Agent, 2>& agents = warp.bulk_agents[lane];
-  if (agents[0].lanes == 0) agents = {warp.block.cluster.new_agent(), warp.block.cluster.new_agent()};
   const auto stamp = [&](bool is_write) {
-    Stamp access = warp.stamp(agents[is_write ? 1 : 0], warp.bulk_stores.last() + 1, is_write);
+    Stamp access = warp.bulk_stamp(lane, is_write ? kStoreWrite : kStoreRead);
     access.in_async_proxy = true;
     access.is_strong = is_write && reduces;
     return access;
@@ -170,12 +173,29 @@ void check_store(Warp& warp, int lane, const Box& box, const Place& packed, bool
   visit_rows(warp, lane, box, stamp(true));
 }
 
+/// The manual's table for `cp.reduce.async.bulk.tensor`. The assembler cannot check it: the type is in the
+/// map.
+void check_tensor_reduction(const Warp& warp, int lane, const Reduction& reduction) {
+  using enum Reduction::Operation;
+  std::string_view types = "u32 s32 u64 s64";
+  if (reduction.operation == add) types = "u32 s32 u64 f16 bf16 f32";
+  if (reduction.operation == min || reduction.operation == max) types = "u32 s32 u64 s64 f16 bf16";
+  if (reduction.operation == inc || reduction.operation == dec) types = "u32";
+  if (types.find(reduction.type->name) != std::string_view::npos) return;
+  warp.fail(FaultKind::illegal, lane_bit(lane),
+            fmt::format("reduces with a tensor map of {}, but the operation takes only {}",
+                        reduction.type->name, types));
+}
+
 void start_store(Warp& warp, int lane, const BulkOperands& operands, int part) {
   const Box box = box_of(warp, lane, operands, part, true);
   const Place packed = locate(warp, lane, packed_address(warp, lane, operands, box, part),
                               operands.packed.space, {box.bytes(), box.alignment});
   std::optional<Reduction> reduction = operands.reduction;
-  if (reduction && operands.tensor) reduction->type = box.type;
+  if (reduction && operands.tensor) {
+    reduction->type = box.type;
+    check_tensor_reduction(warp, lane, *reduction);
+  }
   check_store(warp, lane, box, packed, reduction.has_value());
   warp.bulk_stores.add(lane_bit(lane), [box, packed, reduction, &warp](LaneMask /*lanes*/) {
     std::unique_lock lock(warp.launch.atomics, std::defer_lock);
@@ -253,17 +273,18 @@ void decode_bulk(Decoder& decoder, bool reduces, bool has_tensor) {
 
 /// `.read` only tells the checks less: the copy lands whole either way.
 void decode_wait(Decoder& decoder) {
-  const size_t finished_agents = decoder.take("read") ? 1 : 2;
+  const size_t finished_agents = decoder.take("read") ? kStoreWrite : kBulkAccessCount;
   const uint32_t pending = decoder.immediate(limits::kPendingGroups - 1);
   decoder.perform([=](Warp& warp, LaneMask lanes) {
     for (int lane : each_bit(lanes)) {
-      if (warp.bulk_agents[lane][0].lanes == 0) continue;
+      const auto& agents = warp.bulk_agents[lane];
+      if ((agents[kLoadMapRead].lanes | agents[kStoreRead].lanes) == 0) continue;
       const uint32_t last = warp.bulk_stores.groups.finished(lane, pending);
       warp.bulk_stores.land(lane_bit(lane), last);
       if (pending > 0)
-        warp.block.leave_pending(warp.bulk_agents[lane][0], warp.bulk_stores.groups.finished(lane, 0));
+        warp.block.leave_pending(agents[kStoreRead], warp.bulk_stores.groups.finished(lane, 0));
       for (size_t index = 0; index < finished_agents && warp.is_checked; ++index) {
-        warp.order.learn(lane_bit(lane), warp.bulk_agents[lane][index], last);
+        if (agents[index].lanes != 0) warp.order.learn(lane_bit(lane), agents[index], last);
       }
     }
   });
@@ -301,6 +322,11 @@ void decode_async_store(Decoder& decoder, bool reduces) {
       if (&copy.barrier_owner() != place.region->owner) {
         warp.fail(FaultKind::illegal, lane_bit(lane),
                   "names an mbarrier in another block than the store's destination");
+      }
+      if (reduces ? place.region->owner == &warp.block : warp.block.cluster.blocks.size() == 1) {
+        warp.fail(FaultKind::illegal, lane_bit(lane),
+                  reduces ? "reduces into its own block" : "stores in a cluster of one block",
+                  reduces ? "name another block of the cluster" : "launch clusters of two or more blocks");
       }
       Stamp write = copy.stamp(true, false);
       write.is_strong = reduces;

@@ -1,8 +1,11 @@
 // `clusterlaunchcontrol`: a running cluster takes over the work of one that has not started.
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 #include "emulator/checks/accessor.h"
+#include "emulator/decode/builder.h"
 #include "emulator/instructions/instruction_set.h"
 #include "emulator/instructions/mbarrier.h"
 #include "emulator/machine/cluster.h"
@@ -27,8 +30,25 @@ Response cancel_next(Warp& warp, int lane) {
   return {position[0], position[1], position[2], kCancelled};
 }
 
+/// The manual's example has a proxy fence between the reads of one response and the request for the next.
+void check_write(Warp& warp, int lane, const Place& place, const Stamp& write) {
+  const std::vector<Stamp> reads = recorded_accesses(place, sizeof(Response), false);
+  Accessor(warp, *place.region, write, lane_bit(lane)).visit_range(place.offset, sizeof(Response));
+  for (const Stamp& read : reads) {
+    if (read.in_async_proxy || (read.lanes & ~warp.order.known_lanes(lane, read, Link::proxied_read)) == 0)
+      continue;
+    warp.launch.bend(Bend::unfenced_response, [&] {
+      return warp.fault(FaultKind::unordered, lane_bit(lane),
+                        fmt::format("asks for a response at {} with no proxy fence after an ordinary read{}",
+                                    place.region->describe(place.offset), describe_access(warp.launch, read)),
+                        "have each reader run fence.proxy.async after the read and before the barrier");
+    });
+  }
+}
+
 void decode_try_cancel(Decoder& decoder) {
   decoder.require_architecture(100);
+  decoder.builder().code().has_try_cancel = true;
   const bool multicasts = decoder.take("multicast::cluster::all");
   const Space space = decoder.take("shared::cta") ? Space::shared : Space::generic;
   const Address target = decoder.address(space);
@@ -48,8 +68,7 @@ void decode_try_cancel(Decoder& decoder) {
         const Place place = locate(warp, lane, there(target), Space::shared_cluster, kRequest);
         const TrackedCopy copy(warp, lane, there(barrier), Space::shared_cluster);
         if (!copy) break;
-        Accessor(warp, *place.region, copy.stamp(true, true), lane_bit(lane))
-            .visit_range(place.offset, sizeof(response));
+        check_write(warp, lane, place, copy.stamp(true, true));
         copy.launch(sizeof(response), [=] { std::memcpy(place.data(), response.data(), sizeof(response)); });
       }
     }

@@ -12,9 +12,6 @@
 namespace smalt::emulator {
 namespace {
 
-/// What an mbarrier's bytes hold, above its index in the block. Any other write to them spoils it.
-constexpr uint64_t kMark = uint64_t{0x6d626172} << 32;
-
 Place locate_barrier(Warp& warp, LaneMask lanes, uint64_t generic, Space space) {
   const Place place = locate(warp, first_lane(lanes), generic, space, {MBarrier::kBytes, MBarrier::kBytes});
   if (place.region->owner == nullptr)
@@ -24,10 +21,9 @@ Place locate_barrier(Warp& warp, LaneMask lanes, uint64_t generic, Space space) 
 
 MBarrier* barrier_at(const Place& place) {
   Block& owner = *place.region->owner;
-  uint64_t contents = 0;
-  std::memcpy(&contents, place.data(), sizeof(contents));
-  if (contents - kMark >= owner.mbarrier_count) return nullptr;
-  MBarrier& barrier = owner.mbarriers[contents - kMark];
+  const uint64_t index = MBarrier::index_at(place);
+  if (index >= owner.mbarrier_count) return nullptr;
+  MBarrier& barrier = owner.mbarriers[index];
   return barrier.place.data() == place.data() && barrier.is_valid ? &barrier : nullptr;
 }
 
@@ -82,6 +78,10 @@ void initialize(Warp& warp, int lane, const Place& place, uint32_t count) {
     warp.fail(FaultKind::illegal, lane_bit(lane),
               fmt::format("expects {} arrivals, outside 1 to {}", count, MBarrier::kMaxCount));
   }
+  Block& block = warp.block;
+  uint64_t index = 0;
+  while (index < block.mbarrier_count && block.mbarriers[index].place.data() != place.data()) ++index;
+  if (index < block.mbarrier_count) block.mbarriers[index].check_intact();
   check_access(warp, place, warp.stamp(lane_bit(lane), true));
   if (warp.is_checked && barrier_at(place) != nullptr) {
     warp.launch.bend(Bend::live_barrier_initialized, [&] {
@@ -89,9 +89,6 @@ void initialize(Warp& warp, int lane, const Place& place, uint32_t count) {
                         "run mbarrier.inval first");
     });
   }
-  Block& block = warp.block;
-  uint64_t index = 0;
-  while (index < block.mbarrier_count && block.mbarriers[index].place.data() != place.data()) ++index;
   if (index == block.mbarriers.size()) block.mbarriers.emplace_back();
   MBarrier& barrier = block.mbarriers[index];
   if (index == block.mbarrier_count) {
@@ -101,7 +98,7 @@ void initialize(Warp& warp, int lane, const Place& place, uint32_t count) {
     barrier.copy_count = 0;
   }
   barrier.initialize(count);
-  const uint64_t contents = kMark + index;
+  const uint64_t contents = MBarrier::kMark + index;
   std::memcpy(place.data(), &contents, sizeof(contents));
 }
 
@@ -185,10 +182,31 @@ void acquire_from(Warp& warp, LaneMask lanes, const MBarrier& barrier, const Ord
   }
 }
 
+/// A wait may name only the current phase or the one before.
+void check_phases(Warp& warp, LaneMask lanes, const MBarrier& barrier, const Lanes& phases,
+                  bool are_parities) {
+  const uint32_t oldest = are_parities ? 0 : barrier.phase - 1;
+  LaneMask strays = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) strays |= phases[lane] - oldest > 1 ? lane_bit(lane) : 0;
+  strays &= lanes;
+  if (strays == 0) return;
+  const uint32_t phase = phases[first_lane(strays)];
+  if (!are_parities) {
+    warp.fail(FaultKind::illegal, strays,
+              fmt::format("waits with a state from phase {} during {}", phase, barrier.describe()),
+              "pass the state of an arrival in this phase or the one before");
+  }
+  warp.launch.bend(Bend::wide_parity, [&] {
+    return warp.fault(FaultKind::illegal, strays, fmt::format("waits for the parity {}", phase),
+                      "pass 0 or 1");
+  });
+}
+
 /// A test that fails returns false, as the card's may, so a wait without a loop shows. Only when the same
 /// lanes fail again are they suspended.
 void decode_wait(Decoder& decoder) {
-  decoder.take("parity");  // A state has the phase in its low bits, so both forms compare parities.
+  // A state has the phase in its low bits, so both forms compare parities.
+  const bool has_parity = decoder.take("parity");
   const Ordering ordering = decoder.take_ordering({.scope = Scope::block, .acquires = true});
   const Space space = take_barrier_space(decoder);
   const Register result = decoder.result(type_named("pred"));
@@ -198,6 +216,7 @@ void decode_wait(Decoder& decoder) {
   perform_on_barriers(decoder, address, [=](Warp& warp, LaneMask lanes, MBarrier& barrier) {
     require_local(warp, lanes, barrier.place);
     const Lanes& phases = warp.registers[phase.slot];
+    if (warp.is_checked) check_phases(warp, lanes, barrier, phases, has_parity);
     LaneMask passed = 0;
     for (int lane = 0; lane < kWarpSize; ++lane) passed |= ((phases[lane] ^ barrier.phase) & 1) << lane;
     passed &= lanes;
@@ -284,13 +303,15 @@ Stamp TrackedCopy::stamp(bool is_write, bool in_async_proxy) const {
   return access;
 }
 
-void TrackedCopy::launch(uint32_t bytes, std::function<void()> move) const {
-  warp_.block.cluster.defer([&barrier = *barrier_, number = number_, bytes, pc = warp_.pc,
+void TrackedCopy::launch(uint32_t bytes, std::function<void()> move, const Stamp& map_read) const {
+  warp_.block.cluster.defer([&barrier = *barrier_, number = number_, bytes, pc = warp_.pc, map_read,
                              move = std::move(move), is_checked = warp_.is_checked] {
     barrier.require_valid(pc);
     move();
     if (is_checked) barrier.gathering[0].executed.raise(barrier.agent, number);
     if (is_checked) barrier.gathering[0].visible.raise(barrier.agent, number);
+    if (map_read.time != 0)
+      barrier.gathering[0].executed.raise({map_read.unit, map_read.lanes}, map_read.time);
     barrier.add_bytes(-int64_t{bytes}, pc);
   });
 }

@@ -27,8 +27,9 @@ class TrackedCopy {
   const Block& barrier_owner() const { return *barrier_->place.region->owner; }
   /// For the operation's accesses, which come before whatever sees the barrier's phase complete.
   Stamp stamp(bool is_write, bool in_async_proxy) const;
-  /// Queues the operation. When it lands, `move` runs and the barrier counts `bytes`.
-  void launch(uint32_t bytes, std::function<void()> move) const;
+  /// Queues the operation. When it lands, `move` runs and the barrier counts `bytes`. That also ends
+  /// `map_read`, its read of a tensor map.
+  void launch(uint32_t bytes, std::function<void()> move, const Stamp& map_read = {}) const;
 
  private:
   Warp& warp_;

@@ -137,8 +137,12 @@ void decode_dealloc(Decoder& decoder) {
 }
 
 void decode_relinquish(Decoder& decoder) {
-  take_block_count(decoder);
-  perform_as_warp(decoder, [](Warp& warp) { warp.block.tensor_memory.may_allocate = false; });
+  perform_as_warp(decoder, [block_count = take_block_count(decoder)](Warp& warp) {
+    begin_together(warp, block_count, [&] {
+      warp.block.tensor_memory.may_allocate = false;
+      return true;
+    });
+  });
 }
 
 /// A shape of `tcgen05.ld` and `tcgen05.st`. The manual only draws these; they are the `Copy_Traits` of CuTe.

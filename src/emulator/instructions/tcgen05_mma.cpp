@@ -124,6 +124,19 @@ class ProductIssue {
     return {&type_named(format.type), format.padded_bits};
   }
 
+  /// The manual's "Valid Combinations of Type-Size, Major-ness and Swizzling".
+  void report_narrow_transpose() const {
+    Warp& warp = operation_.warp;
+    if (!warp.is_checked) return;
+    warp.launch.bend(Bend::narrow_elements_transposed, [&] {
+      return warp.fault(
+          FaultKind::illegal, lane_bit(operation_.lane),
+          fmt::format("uses the instruction descriptor {:#010x}, which transposes 4- or 6-bit elements",
+                      bits_),
+          "store that operand with K contiguous");
+    });
+  }
+
   void read_types() {
     if (const uint32_t stray = bits_ & operands_.kind->reserved; stray != 0)
       refuse(fmt::format("whose bit {} must be 0 for its kind", std::countr_zero(stray)));
@@ -138,6 +151,8 @@ class ProductIssue {
       refuse("whose type of D does not go with A and B");
     if (operands_.metadata && product_.a.type->bits <= 8 && field(0, 2) != 0)
       refuse("whose sparsity selector must be 0 for its kind");
+    if ((transposes_a() && product_.a.padded_bits != 0) || (transposes_b() && product_.b.padded_bits != 0))
+      report_narrow_transpose();
     product_.accumulator = &type_named(accumulator);
     product_.saturates = field(3, 1) != 0;
     product_.negates = field(13, 1) != field(14, 1);

@@ -26,7 +26,8 @@ MatrixForm::MatrixForm(Decoder& decoder) : MatrixShape(decoder), saturates(decod
   b = &decoder.take_type(kInputs);
   const bool may_differ = a->bits <= 8 && a->bits == b->bits && a->is_float() == b->is_float();
   if ((a != b && !may_differ) || a->is_float() != accumulator->is_float() ||
-      (a->bits == 64) != (accumulator->bits == 64)) {
+      (a->bits == 64) != (accumulator->bits == 64) ||
+      (accumulator->bits == 16 && a->bits > 8 && a != accumulator)) {
     decoder.fail("the types do not go together");
   }
 }

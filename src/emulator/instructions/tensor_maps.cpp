@@ -69,30 +69,22 @@ constexpr auto kElementTypes = std::to_array<std::pair<std::string_view, DType>>
 constexpr uint32_t kMapBytes = sizeof(TensorMap);
 constexpr uint32_t kMapAlignment = 64;
 
-Fields read_map(Warp& warp, int lane, const Address& address) {
+/// A copy has its map in use until it is over, or until a wait for its bulk group.
+Stamp check_map_read(Warp& warp, int lane, const Place& map, bool is_store) {
+  const Stamp read = warp.bulk_stamp(lane, is_store ? kStoreRead : kLoadMapRead);
+  if (!is_store) warp.bulk_stores.add(lane_bit(lane), [](LaneMask /*lanes*/) {});
+  Accessor(warp, *map.region, read, lane_bit(lane)).visit_range(map.offset, kMapBytes);
+  warp.block.tensor_maps.check_use(warp, lane, map);
+  return read;
+}
+
+Place locate_map(Warp& warp, int lane, const Address& address) {
   const Place place = locate(warp, lane, address, {kMapBytes, kMapAlignment});
-  const Region& region = *place.region;
-  if (region.owner != nullptr || region.is_local()) {
+  if (place.region->owner != nullptr || place.region->is_local()) {
     warp.fail(FaultKind::illegal, lane_bit(lane),
               "names a tensor map outside parameters, constants and global memory");
   }
-  if (region.shadow != nullptr) {
-    Accessor(warp, region, warp.stamp(lane_bit(lane), false)).visit_range(place.offset, kMapBytes);
-    const auto state =
-        warp.block.tensor_maps.try_emplace(region.address + place.offset, TensorMapState::released)
-            .first->second;
-    if (state != TensorMapState::acquired && was_written_by_kernel(region, place.offset, kMapBytes)) {
-      warp.fail(
-          FaultKind::unordered, lane_bit(lane),
-          fmt::format("uses the tensor map at {}, which the kernel wrote, with no proxy fence to {} it",
-                      region.describe(place.offset),
-                      state == TensorMapState::changed ? "release" : "acquire"),
-          "run fence.proxy.tensormap::generic.release after the change, and its .acquire before the use");
-    }
-  }
-  Fields fields;
-  std::memcpy(&fields, place.data(), sizeof(fields));
-  return fields;
+  return place;
 }
 
 TensorMapSpec checked_spec(const Warp& warp, int lane, const Fields& fields, size_t rank) {
@@ -101,8 +93,17 @@ TensorMapSpec checked_spec(const Warp& warp, int lane, const Fields& fields, siz
   };
   if (fields.rank + size_t{1} != rank)
     reject(fmt::format("the rank is {}, not {}", fields.rank + size_t{1}, rank));
-  if (fields.elemtype >= kElementTypes.size() || fields.swizzle_mode > 3)
+  const auto lack = [&](const char* maps) {
+    throw Error(ErrorCode::unsupported_ptx, warp.code.place(warp.pc),
+                fmt::format("the emulator lacks tensor maps {}", maps));
+  };
+  // The manual's "Tensormap new_val validity", whose last types and swizzle came with Blackwell.
+  const bool is_blackwell = warp.code.architecture >= 100;
+  if (fields.elemtype >= (is_blackwell ? 16 : kElementTypes.size()) ||
+      fields.swizzle_mode > (is_blackwell ? 4 : 3))
     reject("the type or swizzle is unknown");
+  if (fields.elemtype >= kElementTypes.size() || fields.swizzle_mode > 3)
+    lack("of 4- and 6-bit types, or with a swizzle of 96 bytes");
   TensorMapSpec spec{.address = fields.global_address,
                      .dtype = kElementTypes[fields.elemtype].second,
                      .rank = static_cast<int>(rank),
@@ -120,9 +121,9 @@ TensorMapSpec checked_spec(const Warp& warp, int lane, const Fields& fields, siz
                                  [](uint32_t step) { return step > 1; });
   const bool is_narrow = spec.swizzle_bytes > spec.box[0] * spec.byte_strides[0];
   if (skips || is_narrow || fields.interleave_layout != 0 || fields.swizzle_atomicity > 1) {
-    throw Error(ErrorCode::unsupported_ptx, warp.code.place(warp.pc),
-                "the emulator lacks tensor maps that interleave, skip elements, have rows narrower than "
-                "their swizzle, or swizzle atoms of other than 16 or 32 bytes");
+    lack(
+        "that interleave, skip elements, have rows narrower than "
+        "their swizzle, or swizzle atoms of other than 16 or 32 bytes");
   }
   return spec;
 }
@@ -142,9 +143,12 @@ void decode_replace(Decoder& decoder) {
       Accessor(warp, *place.region, warp.stamp(lane_bit(lane), true)).visit_range(place.offset, kMapBytes);
       const uint64_t bits = warp.read(value, lane);
       std::memcpy(place.data() + offset, &bits, type.bytes());
-      warp.block.tensor_maps[place.region->address + place.offset] = TensorMapState::changed;
     }
   });
+}
+
+void release_maps(Warp& warp, LaneMask lanes) {
+  if (warp.is_checked) warp.order.fence_proxy(lanes, kTensorMapProxy);
 }
 
 void decode_publish(Decoder& decoder) {
@@ -161,14 +165,10 @@ void decode_publish(Decoder& decoder) {
     if (warp.is_checked) warp.order.synchronize(lanes);
     Accessor(warp, *source.region, warp.stamp(lane_bit(lane), false)).visit_range(source.offset, kMapBytes);
     Accessor(warp, *target.region, warp.stamp(lane_bit(lane), true)).visit_range(target.offset, kMapBytes);
-    if (warp.is_checked) warp.order.synchronize(lanes);
     std::memcpy(target.data(), source.data(), kMapBytes);
-    warp.block.tensor_maps[target.region->address + target.offset] = TensorMapState::released;
+    if (warp.is_checked) warp.order.synchronize(lanes);
+    release_maps(warp, lanes);
   });
-}
-
-void release_maps(Warp& warp, LaneMask /*lanes*/) {
-  for (auto& [address, state] : warp.block.tensor_maps) state = std::max(state, TensorMapState::released);
 }
 
 void decode_fence(Decoder& decoder) {
@@ -178,9 +178,8 @@ void decode_fence(Decoder& decoder) {
   decoder.perform([=](Warp& warp, LaneMask lanes) {
     for (int lane : each_bit(lanes)) {
       const uint64_t map = generic_address(warp, address, lane);
-      locate(warp, lane, map, Space::global, {kMapBytes, kMapAlignment});
-      TensorMapState& state = warp.block.tensor_maps.try_emplace(map, TensorMapState::acquired).first->second;
-      if (state == TensorMapState::released) state = TensorMapState::acquired;
+      warp.block.tensor_maps.acquire(warp, lane,
+                                     locate(warp, lane, map, Space::global, {kMapBytes, kMapAlignment}));
     }
   });
 }
@@ -221,7 +220,11 @@ TensorOperand::TensorOperand(Decoder& decoder, int rank, bool has_four_rows)
 
 Box TensorOperand::box(Warp& warp, int lane, int part, bool is_store) const {
   constexpr uint32_t kSharedAlignment = 128;
-  const Fields fields = read_map(warp, lane, map);
+  const Place place = locate_map(warp, lane, map);
+  const Stamp map_read =
+      place.region->shadow != nullptr ? check_map_read(warp, lane, place, is_store) : Stamp{};
+  Fields fields;
+  std::memcpy(&fields, place.data(), sizeof(fields));
   const TensorMapSpec spec = checked_spec(warp, lane, fields, coordinates.size() - box_count + 1);
   if (box_count > 1 && spec.box[1] != 1) {
     warp.fail(FaultKind::illegal, lane_bit(lane),
@@ -231,7 +234,8 @@ Box TensorOperand::box(Warp& warp, int lane, int part, bool is_store) const {
           .swizzle = {static_cast<uint32_t>(spec.swizzle_bytes),
                       fields.swizzle_atomicity == 0 ? kPieceBytes : 2 * kPieceBytes},
           .type = &type_named(kElementTypes[fields.elemtype].first),
-          .fills_nan = spec.fill_nan};
+          .fills_nan = spec.fill_nan,
+          .map_read = map_read};
   __uint128_t first = spec.address;
   __uint128_t span = 1;
   bool is_empty = false;

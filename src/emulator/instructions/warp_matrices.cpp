@@ -86,8 +86,8 @@ struct MatrixTransfer {
 };
 
 void require_shared(const Warp& warp, const LanePlaces& places) {
-  if (places.region->owner == nullptr)
-    warp.fail(FaultKind::illegal, places.lanes, "names a matrix outside shared memory");
+  if (places.region->owner != &warp.block)
+    warp.fail(FaultKind::illegal, places.lanes, "names a matrix outside its block's shared memory");
 }
 
 void mark_unwritten_rows(Warp& warp, const LanePlaces& places, const MatrixTransfer& transfer) {

@@ -241,6 +241,8 @@ void decode_mma(Decoder& decoder) {
       form.depth * form.a->bits != 32 * kMaxDepthWords || form.a->bits < 8 || form.a->bits > 32) {
     decoder.unsupported();
   }
+  if (!form.a->is_float() && form.columns > 32 && form.columns % 16 != 0)
+    decoder.fail("past 32, the N of an integer product must be a multiple of 16");
   decoder.require_no_modifiers();
   const Type& word = type_named("b32");
   operands.accumulators = decoder.results(word, form.accumulator_count());

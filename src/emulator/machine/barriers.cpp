@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
+#include "emulator/checks/accessor.h"
 #include "emulator/machine/cluster.h"
 
 namespace smalt::emulator {
@@ -60,11 +63,10 @@ std::string MBarrier::describe() const {
                      place.region->describe(place.offset), pending, expected, bytes);
 }
 
-void MBarrier::fail(FaultKind kind, uint32_t pc, const std::string& problem, std::string fix) const {
+Fault MBarrier::fault(FaultKind kind, uint32_t pc, const std::string& problem, std::string fix) const {
   const Code& code = place.region->owner->cluster.launch.code;
-  throw Fault(kind, code.place(pc),
-              fmt::format("{}\n  in {}\n  during {}", problem, code.describe(pc), describe()),
-              std::move(fix));
+  return {kind, code.place(pc),
+          fmt::format("{}\n  in {}\n  during {}", problem, code.describe(pc), describe()), std::move(fix)};
 }
 
 void MBarrier::initialize(uint32_t count) {
@@ -79,13 +81,31 @@ void MBarrier::initialize(uint32_t count) {
 
 void MBarrier::require_valid(uint32_t pc) const {
   if (!is_valid)
-    fail(FaultKind::illegal, pc, "an asynchronous operation signals an mbarrier after mbarrier.inval");
+    throw fault(FaultKind::illegal, pc, "an asynchronous operation signals an mbarrier after mbarrier.inval");
+}
+
+uint64_t MBarrier::index_at(const Place& place) {
+  uint64_t contents = 0;
+  std::memcpy(&contents, place.data(), sizeof(contents));
+  return contents - kMark;
+}
+
+void MBarrier::check_intact() const {
+  Block& owner = *place.region->owner;
+  if (!is_valid || index_at(place) < owner.mbarrier_count) return;
+  for (const Stamp& write : recorded_accesses(place, kBytes, true)) {
+    if (write.is_on_barrier) continue;
+    owner.cluster.launch.bend(Bend::live_barrier_overwritten, [&] {
+      return fault(FaultKind::illegal, write.pc, "a write puts the bytes of a valid mbarrier to another use",
+                   "run mbarrier.inval first");
+    });
+  }
 }
 
 void MBarrier::add_bytes(int64_t count, uint32_t pc) {
   if (std::abs(bytes + count) > kMaxCount) {
-    fail(FaultKind::illegal, pc,
-         fmt::format("{} more bytes take an mbarrier's count past {}", count, kMaxCount));
+    throw fault(FaultKind::illegal, pc,
+                fmt::format("{} more bytes take an mbarrier's count past {}", count, kMaxCount));
   }
   bytes += count;
   complete_if_due();
@@ -93,12 +113,12 @@ void MBarrier::add_bytes(int64_t count, uint32_t pc) {
 
 void MBarrier::arrive(uint32_t count, uint32_t pc) {
   if (observed_phases < phase && place.region->owner->cluster.launch.options.check) {
-    fail(FaultKind::race, pc,
-         "an arrival falls in the next phase before any wait has seen the last one complete",
-         "make the count of mbarrier.init that of a phase's arrivals, and wait for every phase");
+    throw fault(FaultKind::race, pc,
+                "an arrival falls in the next phase before any wait has seen the last one complete",
+                "make the count of mbarrier.init that of a phase's arrivals, and wait for every phase");
   }
   if (count == 0 || count > pending) {
-    fail(FaultKind::illegal, pc, fmt::format("{} arrivals come when {} are pending", count, pending));
+    throw fault(FaultKind::illegal, pc, fmt::format("{} arrivals come when {} are pending", count, pending));
   }
   pending -= count;
   complete_if_due();

@@ -35,6 +35,9 @@ class NamedBarrier : public Signal {
   uint32_t expected = 0;
   uint32_t arrived = 0;
   uint32_t arrived_warps = 0;  ///< A bit for each.
+  /// The instruction of the last warp that arrived.
+  uint32_t pc = 0;
+  bool is_aligned = false;
   Reduction reduction = Reduction::none;
   uint32_t voters = 0;
   uint32_t votes = 0;
@@ -72,6 +75,8 @@ class MBarrier : public Signal {
  public:
   static constexpr uint32_t kBytes = 8;
   static constexpr int32_t kMaxCount = (1 << 20) - 1;
+  /// What its bytes hold, above its index in the block. Any other write to them spoils it.
+  static constexpr uint64_t kMark = uint64_t{0x6d626172} << 32;
 
   /// What the arrivals have released. A waiter of any scope gets the first; one of cluster scope also gets
   /// the second, which other blocks released at cluster scope.
@@ -84,6 +89,10 @@ class MBarrier : public Signal {
   void arrive(uint32_t count, uint32_t pc);
   /// Throws unless it is still a barrier, for an operation that was started earlier.
   void require_valid(uint32_t pc) const;
+  /// The index that the bytes at `place` name, which is out of range if they are no barrier's.
+  static uint64_t index_at(const Place& place);
+  /// Reports it if its bytes were put to another use while it was valid.
+  void check_intact() const;
 
   Place place;
   bool is_valid = false;
@@ -101,7 +110,7 @@ class MBarrier : public Signal {
 
  private:
   void complete_if_due();
-  [[noreturn]] void fail(FaultKind kind, uint32_t pc, const std::string& problem, std::string fix = {}) const;
+  Fault fault(FaultKind kind, uint32_t pc, const std::string& problem, std::string fix = {}) const;
 };
 
 }  // namespace smalt::emulator

@@ -87,6 +87,7 @@ void Block::note_exit(Warp& warp) {
   if (live_warps > 0) return;
   --cluster.live_blocks;
   tensor_memory.check_exit();
+  for (uint32_t index = 0; index < mbarrier_count; ++index) mbarriers[index].check_intact();
   for (const Outstanding& use : outstanding_) {
     const Stamp& access = use.access;
     if ((access.lanes & ~exit_clock.executed.reaching(access.unit, access.time)) == 0) continue;

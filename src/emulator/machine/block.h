@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "emulator/checks/shadow.h"
+#include "emulator/checks/tensor_map_fences.h"
 #include "emulator/machine/barriers.h"
 #include "emulator/machine/tensor_memory.h"
 #include "emulator/machine/warp.h"
@@ -15,9 +16,6 @@
 namespace smalt::emulator {
 
 struct MatrixTile;
-
-/// How far a tensor map has come from the generic proxy to its own.
-enum class TensorMapState : uint8_t { changed, released, acquired };
 
 /// A thread block. One object serves many blocks of the grid in turn.
 class Block {
@@ -56,8 +54,7 @@ class Block {
   bool has_seen_failed_cancel = false;
   /// What is over when its exited threads are.
   Clock exit_clock;
-  /// The tensor maps in global memory that the block has changed or fenced, by address.
-  std::map<uint64_t, TensorMapState> tensor_maps;
+  TensorMapFences tensor_maps;
   /// Where the operands of recent products lie, by descriptor and shape.
   std::map<std::pair<uint64_t, int>, std::shared_ptr<const MatrixTile>> matrix_tiles;
 

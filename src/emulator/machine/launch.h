@@ -45,6 +45,11 @@ enum class Bend : uint8_t {
   unsynchronized_deallocation,
   invalid_metadata_of_zeros,
   position_of_failed_cancel,
+  unfenced_response,
+  aligned_barrier_apart,
+  live_barrier_overwritten,
+  wide_parity,
+  narrow_elements_transposed,
 };
 
 /// Thrown in the other host threads once one has failed.

@@ -20,7 +20,7 @@ std::string TensorMemory::describe() const {
 }
 
 std::string TensorMemory::PairSteps::describe() const {
-  return "the other block of its pair to allocate or free tensor memory with it";
+  return "the other block of its pair to allocate, free or give up tensor memory with it";
 }
 
 void TensorMemory::start() {

@@ -140,6 +140,12 @@ Stamp Warp::stamp(Agent agent, uint32_t number, bool is_write) const {
           .pc = pc};
 }
 
+Stamp Warp::bulk_stamp(int lane, BulkAccess access) {
+  Agent& agent = bulk_agents[lane][access];
+  if (agent.lanes == 0) agent = block.cluster.new_agent();
+  return stamp(agent, bulk_stores.last() + 1, access == kStoreWrite);
+}
+
 void Warp::require_whole(LaneMask lanes) const {
   if (lanes == kAllLanes) return;
   fail(FaultKind::illegal, lanes,

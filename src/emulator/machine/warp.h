@@ -46,6 +46,10 @@ struct Path {
 /// What suspended lanes do when their signal comes.
 enum class Resume : uint8_t { next, retry, retry_or_time_out };
 
+/// What a thread's bulk groups wait for, each with an agent: the reads of its loads' tensor maps, and the
+/// reads and writes of its stores.
+enum BulkAccess : uint8_t { kLoadMapRead, kStoreRead, kStoreWrite, kBulkAccessCount };
+
 /// 32 threads. Each has its own program counter, as on the card: the lanes with the lowest one run first,
 /// which brings them together again after a branch, and lanes that wait or spin let the others run.
 class Warp {
@@ -86,6 +90,8 @@ class Warp {
   Stamp stamp(LaneMask lanes, bool is_write) const;
   /// For an access of an asynchronous `agent` that the current instruction starts as its `number`th.
   Stamp stamp(Agent agent, uint32_t number, bool is_write) const;
+  /// For an access of the next copy that `lane` adds to `bulk_stores`.
+  Stamp bulk_stamp(int lane, BulkAccess access);
 
   /// Takes `lanes` off the current instruction until `signal` changes.
   void suspend(LaneMask lanes, const Signal& signal, Resume resume);
@@ -119,14 +125,13 @@ class Warp {
 
   CopyQueue copies;
   CopyQueue bulk_stores;
-  /// Each thread's agents for reading the sources and for writing the destinations of its bulk stores.
-  PerLane<std::array<Agent, 2>> bulk_agents;
+  PerLane<std::array<Agent, kBulkAccessCount>> bulk_agents;
   CommitGroups product_groups;
   uint32_t finished_products = 0;
   /// Its loads and its stores of tensor memory, and each thread's other `tcgen05` operations.
   std::array<TensorQueue, 2> tensor_transfers;
   PerLane<TensorQueue> tensor_operations;
-  /// Which of its block's allocations and deallocations it waits in for the other block of a pair, or 0.
+  /// Which of its block's steps in managing tensor memory it waits in for the other block of a pair, or 0.
   uint32_t pair_step = 0;
 
   /// Lanes whose last test of an mbarrier failed, and that barrier.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from small_kernel import CLUSTER_SYNC, WORDS, Kernel, MakeKernel, registers, wait
+from small_kernel import CLUSTER_SYNC, TMA_TARGETS, WORDS, Kernel, MakeKernel, registers, wait
 
 COUNTING = np.arange(WORDS, dtype=np.int32)
 LOADS = {
@@ -61,9 +61,10 @@ def test_a_bulk_load_is_in_flight_until_its_phase_completes(kernel: MakeKernel, 
     refill.changed("_, [%bar], 256", "_, [%bar], 0").faults("race")
 
 
+@pytest.mark.parametrize("target", TMA_TARGETS)
 @pytest.mark.parametrize("store", STORES.values(), ids=STORES)
-def test_a_bulk_store_reads_its_tile_until_the_wait(kernel: MakeKernel, store: str) -> None:
-    tile = kernel(f"""
+def test_a_bulk_store_reads_its_tile_until_the_wait(kernel: MakeKernel, store: str, target: str) -> None:
+    body = f"""
       st.shared.b32 [%mine], %t;
       fence.proxy.async;
       bar.sync 0;
@@ -71,9 +72,14 @@ def test_a_bulk_store_reads_its_tile_until_the_wait(kernel: MakeKernel, store: s
       cp.async.bulk.commit_group;
       cp.async.bulk.wait_group.read 0;
       bar.sync 1;
-      st.shared.b32 [%mine], 0;""")
+      st.shared.b32 [%mine], 0;"""
+    tile = kernel(body, target=target)
     assert list(tile.result()[:64]) == list(range(64))
-    tile.without("fence.proxy.async;").faults("unordered", "fence.proxy.async")
+    tile.without("fence.proxy.async;").lacks_proxy_fence("st.shared.b32", store)
+    copied = tile.changed(
+        "st.shared.b32 [%mine], %t;", "cp.async.ca.shared.global [%mine], [%own+512], 4; cp.async.wait_all;"
+    )
+    copied.verified().without("fence.proxy.async;").lacks_proxy_fence("cp.async.ca", store, options=["--strict"])
     tile.changed("fence.proxy.async", "fence.proxy.async.global").faults("unordered")
     tile.changed("fence.proxy.async", "@%first fence.proxy.async").faults("unordered")
     tile.without("bar.sync 1;").faults("race", "wait_group.read")
@@ -110,29 +116,37 @@ def test_a_multicast_must_wait_for_the_readers_of_every_block(kernel: MakeKernel
     pair.changed(", 3;", ", 7;").faults("illegal", "mask 0x7")
 
 
-def test_a_changed_tensor_map_needs_its_fences(kernel: MakeKernel) -> None:
-    release = "fence.proxy.tensormap::generic.release.gpu;"
-    acquire = "fence.proxy.tensormap::generic.acquire.gpu [%u], 128;"
-    copy = "".join(f"ld.b64 %d0, [%map+{at}]; st.global.b64 [%u+{at}], %d0;" for at in range(0, 128, 8))
+def test_a_proxy_fence_after_an_acquire_covers_only_its_own_memory(kernel: MakeKernel) -> None:
     body = f"""
-      {copy}
-      add.u64 %d1, %g, 512;
-      tensormap.replace.tile.global_address.global.b1024.b64 [%u], %d1;
-      tensormap.replace.tile.global_dim.global.b1024.b32 [%u], 0, 8;
-      {release} {acquire}
+      @%lead st.global.b32 [%g], 7; @%lead st.release.gpu.global.b32 [%g+1024], 1; @%lead ret;
+    poll:
+      ld.acquire.gpu.global.b32 %r0, [%g+1024]; setp.eq.u32 %p0, %r0, 0; @%p0 bra poll;
+      fence.proxy.async.global;
+      mbarrier.init.shared.b64 [%bar], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 256;
+      {LOADS["bulk"]} {wait()}"""
+    message = kernel(body, threads=1, blocks=2)
+    message.changed("async.global;", "async.shared::cta;").faults("unordered", "no proxy fence", "buffer 'data'")
+
+
+@pytest.mark.parametrize(
+    "operation, phrase",
+    [
+        ("cp.async.bulk.shared::cluster.shared::cta.{} [%r1+16], [%s], 16, [%r2];", "to its own block"),
+        ("red.async.relaxed.cluster.shared::cluster.{}.add.u32 [%r1], 1, [%r2];", "into its own block"),
+        ("st.async.shared::cluster.{}.u32 [%r1], 1, [%r2];", "a cluster of one block"),
+    ],
+)
+def test_some_operations_need_another_block(kernel: MakeKernel, operation: str, phrase: str) -> None:
+    body = f"""
+      st.shared.v2.b64 [%s], {{0, 0}}; fence.proxy.async;
       mbarrier.init.shared.b64 [%bar], 1;
-      mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 256;
-      {LOADS["tensor"].replace("%map", "%u")}
-      {wait()}
-      {STORES["tensor"]}
-      cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"""
-    moved = kernel(body, threads=1, data=COUNTING)
-    assert list(moved.result()[:64]) == [*range(128, 136)] + [0] * 56
-    moved.without(release).faults("unordered", "to release it")
-    moved.without(acquire).faults("unordered", "to acquire it")
-    moved.changed("[%u], 0, 8", "[%u], 0, 8; tensormap.replace.tile.box_dim.global.b1024.b32 [%u], 0, 3").faults(
-        "illegal", "12 bytes"
-    )
+      mbarrier.arrive.expect_tx.shared.b64 _, [%bar], {16 if "bulk" in operation else 4};
+      {CLUSTER_SYNC}
+      xor.b32 %r0, %b, 1; mapa.shared::cluster.u32 %r1, %s, %r0; mapa.shared::cluster.u32 %r2, %bar, %r0;
+      {operation.format("mbarrier::complete_tx::bytes")}
+      {wait()} {CLUSTER_SYNC}"""
+    pair = kernel(body, threads=1, blocks=2, cluster=2)
+    pair.changed("%b, 1;", "%b, 0;").using(blocks=1, cluster=1).faults("illegal", phrase)
 
 
 @pytest.fixture
@@ -166,7 +180,7 @@ def test_wgmma_has_its_registers_and_tiles_until_the_wait(product: Kernel) -> No
 
 
 def test_wgmma_needs_its_fences(product: Kernel) -> None:
-    product.without("fence.proxy.async;").faults("unordered", "proxy fence")
+    product.without("fence.proxy.async;").lacks_proxy_fence("st.shared.v4", "wgmma.mma_async")
     product.without("bar.sync 0;").faults("race")
     product.without("wgmma.fence.sync.aligned;").faults("unordered", "wgmma.fence")
     late = "wgmma.fence.sync.aligned; ld.global.b32 %r2, [%g];"
@@ -180,7 +194,30 @@ def test_cp_async_into_wgmma_without_a_proxy_fence_only_bends_the_manual(product
     copied = product.changed(
         "st.shared.v4.b32 [%r8], {%r9, %r9, %r9, %r9};", "cp.async.cg.shared.global [%r8], [%g], 16; cp.async.wait_all;"
     ).verified()
-    copied.without("fence.proxy.async;").bends("unordered")
+    unfenced = copied.without("fence.proxy.async;")
+    unfenced.bends("unordered")
+    unfenced.lacks_proxy_fence("cp.async.cg", "wgmma.mma_async", options=["--strict"])
+
+
+def test_a_finished_accumulator_needs_a_fence_to_become_a_fragment(product: Kernel) -> None:
+    fence = "wgmma.fence.sync.aligned; // again"
+    chained = f"""{fence}
+      wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {registers(20, 4)}, {registers(0, 4)}, %d0, 0, 1, 1, 0;
+      wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"""
+    twice = product.changed("st.global.b32 [%own+1024], %r3;", chained).verified()
+    twice.without(fence).faults("unordered", "uses %r0 with no wgmma.fence since wgmma.mma_async")
+
+
+@pytest.mark.parametrize(
+    "form, phrase",
+    [
+        ("m64n8k16.f16.bf16.bf16", "the types do not go together"),
+        ("m64n8k8.f16.tf32.tf32", "the types do not go together"),
+        ("m64n40k32.s32.s8.s8", "a multiple of 16"),
+    ],
+)
+def test_wgmma_has_only_the_manuals_forms(product: Kernel, form: str, phrase: str) -> None:
+    product.changed("m64n8k16.f32.f16.f16", form).is_refused(phrase)
 
 
 def test_wgmma_checks_its_descriptors_and_its_warps(product: Kernel) -> None:

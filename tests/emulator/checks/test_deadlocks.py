@@ -1,5 +1,5 @@
 import pytest
-from small_kernel import CLUSTER_SYNC, MakeKernel, wait
+from small_kernel import CLUSTER_SYNC, TMA_TARGETS, MakeKernel, wait
 
 GRID_BARRIER = """
   red.release.gpu.global.add.u32 [%g], 1;
@@ -30,6 +30,28 @@ def test_a_report_lists_each_waiter_and_what_is_outstanding(kernel: MakeKernel, 
         "phase 0 of the mbarrier at byte 8 of shared 'bars'",
         "3 of 35 arrivals and 0 bytes",
         options=options,
+    )
+
+
+@pytest.mark.parametrize("target", TMA_TARGETS)
+def test_a_copy_of_fewer_bytes_than_expected(kernel: MakeKernel, target: str) -> None:
+    body = f"""
+      @%first mbarrier.init.shared.b64 [%bar], 1;
+      bar.sync 0;
+      @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 4096;
+      @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%g], 4096, [%bar];
+      setp.lt.u32 %p0, %t, 32; @%p0 bra meet;
+      {wait()}
+    meet:
+      bar.sync 1;"""
+    short = kernel(body, threads=96, target=target).changed("[%g], 4096", "[%g], 2048")
+    short.faults(
+        "deadlock",
+        "thread 0-31 of block (0, 0, 0): bar.sync",
+        "barrier 1: 32 of the block's threads",
+        "thread 32-95 of block (0, 0, 0): mbarrier.try_wait",
+        "phase 0 of the mbarrier at byte 0 of shared 'bars'",
+        "0 of 1 arrivals and 2048 bytes are outstanding",
     )
 
 

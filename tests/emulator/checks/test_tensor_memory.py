@@ -70,7 +70,7 @@ def test_every_access_needs_its_wait(product: Kernel) -> None:
     assert added(product) == {16}
     product.without(WAIT_STORE).faults("race", "tcgen05.wait::st", "column 0 of tensor memory")
     product.without("bar.sync 1;").faults("race")
-    product.without(wait()).faults("race", "tcgen05.commit")
+    product.without(wait()).faults("race", "tcgen05.mma.cta_group", "tcgen05.ld.sync", "tcgen05.commit")
     product.changed(f"{MMA}\n  {COMMIT}", f"{COMMIT} {MMA}").faults("race", "tcgen05.commit")
     product.without(COMMIT).faults("deadlock")
     product.without(WAIT_LOAD).bends("race", "tcgen05.wait::ld")
@@ -91,7 +91,8 @@ def test_the_fences_around_a_barrier_only_bend_the_manual(product: Kernel) -> No
 
 
 def test_a_product_reads_shared_memory_until_its_commit_arrives(product: Kernel) -> None:
-    product.without("fence.proxy.async;").faults("unordered", "proxy fence")
+    product.without("fence.proxy.async;").lacks_proxy_fence("st.shared.v4", MMA)
+    product.without("fence.proxy.async;").changed(MMA, COPY).lacks_proxy_fence("st.shared.v4", COPY)
     product.changed(COMMIT, f"{COMMIT} st.shared.b32 [%r8], 0;").faults("race", "shared 'tile'", "tcgen05.commit")
     product.changed(LOAD, f"{LOAD} st.shared.b32 [%r8], 0;").verified()
 
@@ -183,6 +184,12 @@ def test_the_rules_of_the_descriptors(draft: MakeKernel, old: str, new: str, phr
     draft(BODY, threads=128, target="sm_100a").changed(old, new).faults("illegal", phrase)
 
 
+def test_narrow_elements_are_not_transposed(product: Kernel) -> None:
+    transposed = product.changed("kind::f16", "kind::f8f6f4").changed(M128_N16, "0x08050010").verified()
+    transposed.changed("0x08050010", "0x08050290").verified()  # A, which is not transposed, is of e2m1.
+    transposed.changed("0x08050010", "0x08051410").bends("illegal", "transposes 4- or 6-bit elements")
+
+
 def test_sparse_metadata_must_name_two_positions(product: Kernel) -> None:
     metadata = "mov.b32 %r24, 0x44444444; tcgen05.st.sync.aligned.32x32b.x1.b32 [%r21+16], {%r24};"
     sparse = (
@@ -207,6 +214,11 @@ def test_a_pair_works_as_one(pair: Kernel) -> None:
     free = FREE.replace("::1", "::2")
     early, late = (f"and.pred %p2, %p0, {lead}; {free.replace('%p0', '%p2')}" for lead in ("%lead", "!%lead"))
     pair.changed(free, early + CLUSTER_SYNC + late).faults("deadlock", "the other block of its pair")
+    relinquish = "@%p0 tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;"
+    both = pair.changed(free, free + relinquish).verified()
+    both.changed(relinquish, f"@!%lead ret; {relinquish}").faults(
+        "deadlock", "relinquish", "the other block of its pair"
+    )
 
 
 def test_a_kernel_has_one_cta_group_and_a_blackwell_target(draft: MakeKernel) -> None:

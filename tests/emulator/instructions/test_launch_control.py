@@ -6,6 +6,7 @@ CANCEL = (
     "@%p0 clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.multicast::cluster::all.b128"
     " [%s], [%bar];"
 )
+FENCE = "fence.proxy.async.shared::cta;"
 BLOCKS = 40
 
 # Each block adds 1 for each position that it works on, and notes there which block it really is.
@@ -21,6 +22,7 @@ work:
   {wait(parity="%r1")}
   xor.b32 %r1, %r1, 1;
   ld.shared.b128 response, [%s];
+  {FENCE}
   mov.b128 {{%d1, %d2}}, response; mov.b128 response, {{%d1, %d2}};
   {QUERY}.is_canceled.pred.b128 %p1, response;
   @%p1 {QUERY}.get_first_ctaid::x.b32.b128 %r0, response;
@@ -29,9 +31,9 @@ work:
   {CLUSTER_SYNC}"""
 
 
-@pytest.fixture
-def stealing(kernel: MakeKernel) -> Kernel:
-    return kernel(BODY, threads=1, blocks=BLOCKS, cluster=2, target="sm_100a", options=["--threads=1"])
+@pytest.fixture(params=["sm_100a", "sm_120a"])
+def stealing(kernel: MakeKernel, request: pytest.FixtureRequest) -> Kernel:
+    return kernel(BODY, threads=1, blocks=BLOCKS, cluster=2, target=request.param, options=["--threads=1"])
 
 
 def test_a_cluster_takes_over_those_that_have_not_started(stealing: Kernel) -> None:
@@ -44,6 +46,19 @@ def test_a_cluster_takes_over_those_that_have_not_started(stealing: Kernel) -> N
 def test_the_response_is_in_flight_until_the_phase_completes(stealing: Kernel) -> None:
     stealing.without(wait(parity="%r1")).faults("race", "wait for the phase")
     stealing.changed(f"{CLUSTER_SYNC} // ready", "").changed("work:", f"{CLUSTER_SYNC} work:").faults("race")
+
+
+def test_a_proxy_fence_lies_between_a_response_and_the_next_request(stealing: Kernel) -> None:
+    unfenced = stealing.without(FENCE)
+    unfenced.bends("unordered", "no proxy fence after an ordinary read", stealing.line_of("ld.shared.b128"))
+    stealing.changed(FENCE, f"@%p0 {FENCE}").bends("unordered", "read by thread 0 of block (1, 0, 0)")
+    stealing.changed(FENCE, "fence.proxy.async.global;").bends("unordered", "no proxy fence")
+    unfenced.changed(CANCEL, FENCE + CANCEL).verified()
+    # As in the manual's example.
+    release = "fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster;"
+    acquire = "fence.proxy.async::generic.acquire.sync_restrict::shared::cluster.cluster;"
+    relaxed = f"{release} barrier.cluster.arrive.relaxed; barrier.cluster.wait; {acquire}"
+    unfenced.changed(f"{CLUSTER_SYNC} // ready", relaxed).changed("work:", f"{CLUSTER_SYNC} work:").verified()
 
 
 def test_a_failed_request_ends_the_stealing(stealing: Kernel) -> None:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from small_kernel import WORDS, MakeKernel, wait
+from small_kernel import TMA_TARGETS, WORDS, MakeKernel, wait
 
 TENSOR_LOAD = (
     "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%map, {0, 0}], [%bar];"
@@ -56,9 +56,10 @@ def test_a_masked_access_may_point_anywhere(kernel: MakeKernel) -> None:
     kernel("setp.gt.u32 %p0, %t, 99; @%p0 st.global.b32 [%g+-3], 0; cp.async.ca.shared.global [%mine], [%g+-4], 4, 0;")
 
 
-def test_a_tensor_store_clips_only_to_16_bytes(kernel: MakeKernel) -> None:
+@pytest.mark.parametrize("target", TMA_TARGETS)
+def test_a_tensor_store_clips_only_to_16_bytes(kernel: MakeKernel, target: str) -> None:
     before = np.arange(1, WORDS + 1, dtype=np.int32)
-    copy = kernel(BOX_COPY, threads=1, data=before, tensor_map=NARROW_ROWS)
+    copy = kernel(BOX_COPY, threads=1, data=before, tensor_map=NARROW_ROWS, target=target)
     rows = copy.result()[32:48].reshape(2, 8)
     assert rows.tolist() == [[1, 2, 3, 0, 37, 38, 39, 40], [9, 10, 11, 0, 45, 46, 47, 48]]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from small_kernel import CLUSTER_SYNC, WORDS, MakeKernel, wait
+from small_kernel import CLUSTER_SYNC, WORDS, MakeKernel
 
 BUDGETS = """
   setp.lt.u32 %p0, %t, 128;
@@ -38,6 +38,19 @@ def test_lanes_may_meet_at_different_copies_of_an_unaligned_barrier(kernel: Make
     split.changed(barrier, "bar.sync 0;").faults("illegal", "only some of the lanes")
 
 
+def test_warps_meet_at_one_aligned_barrier_unless_they_give_a_count(kernel: MakeKernel) -> None:
+    body = """
+      setp.lt.u32 %p0, %t, 32;
+      @%p0 barrier.sync 0; // first
+      @!%p0 barrier.sync 0;"""
+    apart = kernel(body)
+    apart.changed("barrier.sync 0", "bar.sync 0, 64").verified()
+    for old in ("barrier.sync 0", "barrier.sync 0; // first"):
+        apart.changed(old, old.replace("barrier", "bar")).bends("illegal", "aligned barrier", apart.line_of("// first"))
+    calls = apart.changed("barrier.sync 0", "call meet").using(module=".func meet() { bar.sync 0; ret; }")
+    calls.verified()
+
+
 @pytest.mark.parametrize(
     ("body", "phrase"),
     [
@@ -53,11 +66,21 @@ def test_lanes_may_meet_at_different_copies_of_an_unaligned_barrier(kernel: Make
         ("@%first mbarrier.init.shared.b64 [%bar], 1; @%first mbarrier.arrive.shared.b64 _, [%bar], 2;", "2 arrivals"),
         ("@%first mbarrier.init.b64 [%g], 1;", "outside shared memory"),
         ("cp.async.ca.shared.global [%mine], [%own], 4, 8;", "8 bytes for a copy of 4"),
+        ("cvta.shared.u64 %d0, tile; red.v2.f32.add [%d0], {%t, %t};", "a vector atomic on shared memory"),
         ("@%first trap;", "traps"),
     ],
 )
 def test_illegal(draft: MakeKernel, body: str, phrase: str) -> None:
     draft(body).faults("illegal", phrase)
+
+
+def test_a_matrix_is_in_the_blocks_own_shared_memory(kernel: MakeKernel) -> None:
+    body = f"""
+      {CLUSTER_SYNC}
+      cvta.shared.u64 %d0, tile; mapa.u64 %d0, %d0, %b;
+      ldmatrix.sync.aligned.m8n8.x1.b16 {{%r0}}, [%d0];
+      {CLUSTER_SYNC}"""
+    kernel(body, blocks=2, cluster=2).changed("%d0, %b", "%d0, 0").faults("illegal", "outside its block's shared")
 
 
 def test_register_budgets_must_fit_the_block(kernel: MakeKernel) -> None:
@@ -68,13 +91,6 @@ def test_register_budgets_must_fit_the_block(kernel: MakeKernel) -> None:
     roles.changed("%t, 128", "%t, 160").faults("illegal", "warpgroup")
     roles.using(threads=640).faults("illegal", "an SM has 65536")
     roles.changed("40;", "48; setmaxnreg.dec.sync.aligned.u32 40;").bends("illegal", "no barrier")
-
-
-def test_an_mbarrier_is_invalidated_before_its_next_use(kernel: MakeKernel) -> None:
-    use = f"mbarrier.init.shared.b64 [%bar], 1; mbarrier.arrive.shared.b64 _, [%bar]; {wait()}"
-    twice = kernel(f"{use} mbarrier.inval.shared.b64 [%bar]; {use}", threads=1)
-    twice.without("mbarrier.inval.shared.b64 [%bar];").bends("illegal", "still valid")
-    twice.changed("inval.shared.b64 [%bar];", f"inval.shared.b64 [%bar]; {wait()}").faults("uninitialized")
 
 
 def test_a_launch_must_match_the_kernels_directives(draft: MakeKernel) -> None:
