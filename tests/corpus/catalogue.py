@@ -715,6 +715,16 @@ CASES = [
         "mxf8f6f4 tcgen05.cp.cta_group::2",
         scaled=True,
     ),
+    cuda_case(
+        "sm90_cutlass_nibbles",
+        90,
+        "cutlass_nibbles",
+        1,
+        128,
+        dict(x=Buffer("i8", (512,)), y=Buffer("f32", (2, 1024), "output")),
+        reference("signed_nibbles", "i32"),
+        "lop3 fma.rn.f16x2 bf16x2",
+    ),
     # Blackwell.
     matmul_case(
         "sm100_matmul_m128", 100, "bf16 bf16 f32", (256, 256, 320), (128, 128, 64), f"kind::f16 {TMA}", trans="b"
@@ -849,6 +859,16 @@ CASES = [
         dict(x=Buffer("i32", (32,)), y=Buffer("i32", (32, 32), "output")),
         reference("intrinsics", "i32"),
         "redux match vote shfl.sync.down dp4a cvt.rmi cvt.rna fma.rz .local",
+    ),
+    cuda_case(
+        "sm90_paired_arithmetic",
+        90,
+        "paired_arithmetic",
+        16,
+        128,
+        dict(x=Buffer("f32", (3, 4096)), y=Buffer("f32", (10, 4096), "output")),
+        reference("paired_arithmetic", "i32"),
+        " ".join(f"{name}.rn.{dtype}x2" for name in ("add", "sub", "mul", "fma") for dtype in ("f16", "bf16")),
     ),
     cuda_case(
         "sm90_atomic_kinds",

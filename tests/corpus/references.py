@@ -6,6 +6,7 @@ A reference takes the input buffers by name, then the case's args, and returns t
 import itertools
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import ml_dtypes
@@ -125,6 +126,28 @@ def narrow_casts(x: Array) -> Arrays:
     exponents = np.log2(np.abs(4 * x))
     floats = [rounded(4 * x, dtype) for dtype in ("e2m1", "e2m3", "e3m2")]
     return {"y": np.stack([*floats, 2 ** np.floor(exponents), 2 ** np.ceil(exponents)])}
+
+
+def paired_arithmetic(x: Array) -> Arrays:
+    """In exact fractions, since float64 would lose the tiny addend. Each result is rounded once, to the even."""
+
+    def rows(dtype: str, tiny: float) -> list[Array]:
+        limits = ml_dtypes.finfo(FLOATS[dtype])
+
+        @np.vectorize(otypes=[object])
+        def nearest(value: Fraction | float) -> Fraction:
+            unit = Fraction(2) ** (max(math.frexp(value)[1] - 1, limits.minexp) - limits.nmant)
+            return round(Fraction(value) / unit) * unit
+
+        a, b, c = nearest(x)
+        return [nearest(exact) for exact in (a + b, a - b, a * b, a * b + c, a * b + nearest(c * Fraction(tiny)))]
+
+    return {"y": np.array(rows("f16", 2**-22) + rows("bf16", 2**-70), dtype=np.float64)}
+
+
+def signed_nibbles(x: Array) -> Arrays:
+    nibbles = np.stack([x % 16, x // 16 % 16], axis=-1).ravel()
+    return {"y": np.stack([(nibbles + 8) % 16 - 8] * 2)}
 
 
 def move_rows(x: Array, picks: Array) -> Arrays:
@@ -270,6 +293,8 @@ REFERENCES: dict[str, Callable[..., Arrays]] = {
         matmul_scaled,
         tensor_core_forms,
         narrow_casts,
+        paired_arithmetic,
+        signed_nibbles,
         move_rows,
         attention,
         repeated_product,

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cfenv>
 #include <cmath>
 
@@ -52,6 +53,14 @@ constexpr auto kOperations = std::to_array<Operation>({
     {"tanh.approx", 1, [](In x) { return std::tanh(x[0]); }},
 });
 
+/// A sum that can be rounded again: when it is inexact it takes the odd neighbour, which is never a tie.
+double add_to_odd(double a, double b) {
+  const double sum = a + b;
+  if (!std::isfinite(sum) || std::bit_cast<uint64_t>(sum) % 2 == 1) return sum;
+  const double error = std::abs(a) > std::abs(b) ? b - (sum - a) : a - (sum - b);
+  return error == 0 ? sum : std::nextafter(sum, error * INFINITY);
+}
+
 struct Variant {
   const Operation* operation;
   const Type* type;
@@ -71,6 +80,7 @@ struct Variant {
     if (operation->arity == 3 && type->bits == 32) {
       return std::fmaf(static_cast<float>(x[0]), static_cast<float>(x[1]), static_cast<float>(x[2]));
     }
+    if (operation->arity == 3 && type->bits == 16) return add_to_odd(x[0] * x[1], x[2]);
     if (propagates_nan &&
         std::any_of(x.begin(), x.begin() + sources.size(), [](double y) { return std::isnan(y); }))
       return NAN;
