@@ -51,3 +51,7 @@ class Case:
 
 def reference(name: str, precision: str, **args: Any) -> Json:
     return {"reference": name, "args": args, "tolerance": TOLERANCE[precision]}
+
+
+def product(precision: str, *, trans_b: bool = False, accumulate: bool = False) -> Json:
+    return reference("matmul", precision, trans_a=False, trans_b=trans_b, accumulate=accumulate)
