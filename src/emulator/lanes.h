@@ -54,4 +54,14 @@ template <typename Visit>
   for (int lane = 0; lane < kWarpSize; ++lane) visit(lane);
 }
 
+/// The lanes that hold `value`. It is quick when all do.
+inline LaneMask lanes_holding(const PerLane<uint32_t>& values, uint32_t value) {
+  uint32_t differences = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) differences |= values[lane] ^ value;
+  if (differences == 0) return kAllLanes;
+  LaneMask holders = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) holders |= values[lane] == value ? lane_bit(lane) : 0;
+  return holders;
+}
+
 }  // namespace smalt::emulator

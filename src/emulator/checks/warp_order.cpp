@@ -59,8 +59,7 @@ void WarpOrder::add_own_copies(LaneMask lanes, Times& times) const {
   if (!has_finished_copies_) return;
   while (lanes != 0) {
     const uint32_t time = copies_finished_[first_lane(lanes)];
-    LaneMask alike = 0;
-    for (int lane : each_bit(lanes)) alike |= copies_finished_[lane] == time ? lane_bit(lane) : 0;
+    const LaneMask alike = lanes_holding(copies_finished_, time) & lanes;
     times.raise(copy_queues(alike), time);
     lanes &= ~alike;
   }

@@ -57,8 +57,7 @@ void perform_on_barriers(Decoder& decoder, const Address& address,
     const Lanes& bases = warp.registers[address.base.slot];
     while (lanes != 0) {
       const int first = first_lane(lanes);
-      LaneMask alike = 0;
-      for (int lane = 0; lane < kWarpSize; ++lane) alike |= bases[lane] == bases[first] ? lane_bit(lane) : 0;
+      const LaneMask alike = lanes_holding(bases, bases[first]);
       MBarrier* barrier =
           use_barrier(warp, alike & lanes, generic_address(warp, address, first), address.space);
       if (barrier != nullptr) action(warp, alike & lanes, *barrier);
@@ -183,21 +182,15 @@ void acquire_from(Warp& warp, LaneMask lanes, const MBarrier& barrier, const Ord
 }
 
 /// A wait may name only the current phase or the one before.
-void check_phases(Warp& warp, LaneMask lanes, const MBarrier& barrier, const Lanes& phases,
-                  bool are_parities) {
-  const uint32_t oldest = are_parities ? 0 : barrier.phase - 1;
-  LaneMask strays = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) strays |= phases[lane] - oldest > 1 ? lane_bit(lane) : 0;
-  strays &= lanes;
-  if (strays == 0) return;
-  const uint32_t phase = phases[first_lane(strays)];
-  if (!are_parities) {
-    warp.fail(FaultKind::illegal, strays,
+void check_phase(Warp& warp, LaneMask lanes, const MBarrier& barrier, uint32_t phase, bool is_parity) {
+  if (!is_parity && barrier.phase - phase > 1) {
+    warp.fail(FaultKind::illegal, lanes,
               fmt::format("waits with a state from phase {} during {}", phase, barrier.describe()),
               "pass the state of an arrival in this phase or the one before");
   }
+  if (!is_parity || phase <= 1) return;
   warp.launch.bend(Bend::wide_parity, [&] {
-    return warp.fault(FaultKind::illegal, strays, fmt::format("waits for the parity {}", phase),
+    return warp.fault(FaultKind::illegal, lanes, fmt::format("waits for the parity {}", phase),
                       "pass 0 or 1");
   });
 }
@@ -216,10 +209,14 @@ void decode_wait(Decoder& decoder) {
   perform_on_barriers(decoder, address, [=](Warp& warp, LaneMask lanes, MBarrier& barrier) {
     require_local(warp, lanes, barrier.place);
     const Lanes& phases = warp.registers[phase.slot];
-    if (warp.is_checked) check_phases(warp, lanes, barrier, phases, has_parity);
     LaneMask passed = 0;
-    for (int lane = 0; lane < kWarpSize; ++lane) passed |= ((phases[lane] ^ barrier.phase) & 1) << lane;
-    passed &= lanes;
+    for (LaneMask left = lanes; left != 0;) {
+      const uint32_t named = phases[first_lane(left)];
+      const LaneMask alike = lanes_holding(phases, named) & left;
+      if (warp.is_checked) check_phase(warp, alike, barrier, named, has_parity);
+      passed |= (named ^ barrier.phase) % 2 == 1 ? alike : 0;
+      left &= ~alike;
+    }
     const LaneMask failed = lanes & ~passed;
     const LaneMask suspended = failed & warp.failed_waits;
     warp.set_truth(result, lanes & ~suspended, passed);

@@ -35,11 +35,10 @@ void perform_as_warp(Decoder& decoder, std::function<void(Warp&)> effect) {
   decoder.perform([effect = std::move(effect)](Warp& warp, LaneMask lanes) {
     warp.require_whole(lanes);
     for (Register operand : warp.instruction().demands) {
-      for (int lane = 1; lane < kWarpSize; ++lane) {
-        if (warp.read32(operand, lane) == warp.read32(operand, 0)) continue;
-        warp.fail(FaultKind::illegal, lane_bit(lane),
-                  "has an address or a count that other lanes of its warp do not share");
-      }
+      const LaneMask others = ~lanes_holding(warp.registers[operand.slot], warp.read32(operand, 0));
+      if (others == 0) continue;
+      warp.fail(FaultKind::illegal, others,
+                "has an address or a count that other lanes of its warp do not share");
     }
     effect(warp);
   });

@@ -31,10 +31,7 @@ struct WgmmaOperands {
 
 uint64_t uniform_descriptor(const Warp& warp, Register descriptor) {
   const Lanes* halves = &warp.registers[descriptor.slot];
-  uint32_t differences = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane)
-    differences |= (halves[0][lane] ^ halves[0][0]) | (halves[1][lane] ^ halves[1][0]);
-  if (differences != 0)
+  if ((lanes_holding(halves[0], halves[0][0]) & lanes_holding(halves[1], halves[1][0])) != kAllLanes)
     warp.fail(FaultKind::illegal, kAllLanes,
               "has a matrix descriptor that other lanes of its warp do not share");
   return warp.read(descriptor, 0);
