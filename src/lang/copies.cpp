@@ -266,6 +266,10 @@ void store_async(const Ref& destination, Operand value, Operand cluster_rank, co
   const Ref remote = destination.in_block(cluster_rank);
   Trace& trace = Trace::at(value.where());
   plain_view(trace, trace.use(destination), "store_async", true);
+  if (trace.function().launch.cluster_blocks == 1) {
+    trace.fail(ErrorCode::invalid_argument, "store_async needs a cluster of more than one block",
+               "give the kernel the option cluster_blocks, or use store() and a barrier's arrive()");
+  }
   const Reference view = trace.use(remote);
   if (bit_size(view.dtype) < 32) {
     trace.fail(ErrorCode::dtype_mismatch,

@@ -106,7 +106,7 @@ void wait_for_prior_kernel(SourceLocation where) {
     return;  // There, a kernel starts only when the prior one has ended.
   trace.function().launch.overlaps_prior_kernel = true;
   ir::Builder builder = trace.builder();
-  for (ir::Role role : {ir::Role::compute, ir::Role::loader}) {
+  for (ir::Role role : {ir::Role::compute, ir::Role::loader, ir::Role::issuer}) {
     builder.set_role(role);
     builder.effect(Op::wait_for_prior_kernel);
   }

@@ -47,7 +47,9 @@ void try_steal(const Ref& answer, const Barrier& barrier, SourceLocation where) 
 Value stolen_block(const Ref& answer, SourceLocation where) {
   Trace& trace = trace_for_stealing(where);
   const ir::ValueId address = address_of(trace, answer);
-  return trace.wrap(trace.builder().value(Op::stolen_block, {}, {address}));
+  const ir::ValueId block = trace.builder().value(Op::stolen_block, {}, {address});
+  trace.builder().effect(Op::fence_async_proxy);  // The next answer is written through the async proxy.
+  return trace.wrap(block);
 }
 
 WorkStealing::WorkStealing(int warps, SourceLocation where)
@@ -81,7 +83,6 @@ void WorkStealing::for_each(const std::function<void(const Value& block)>& body,
 
                answered_[slot].wait(phase, has_cluster ? Handover::stores : Handover::signal_only);
                first = stolen_block(answers_[slot]);
-               fence_async_proxy();
                trace.builder().effect(Op::sync_warp);
                one_lane_per_warp([&] { has_cluster ? read_[slot].arrive_in(0) : read_[slot].arrive(); });
                count += 1;

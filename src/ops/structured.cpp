@@ -65,7 +65,8 @@ void fetch(const std::vector<Input>& inputs, const Value& i, const Value& j, con
       has_stored = true;
     }
   }
-  if (has_stored) sync_threads();
+  // Even with nothing stored, or a warp could fall a whole phase behind at the next wait, and never end it.
+  sync_threads();
   one_thread([&] {
     when(
         cluster_rank() == 0, [&] { full.arrive_expecting(2 * bytes); },

@@ -86,8 +86,7 @@ class RingLowering {
   }
 
   /// Returns the stage, and the address of each tile in it.
-  std::pair<ValueId, std::vector<ValueId>> acquire(Builder& builder, const Operation& acquire,
-                                                   bool loader_is_one_thread) {
+  std::pair<ValueId, std::vector<ValueId>> acquire(Builder& builder, const Operation& acquire) {
     const Expr stage = builder.read(stage_cell_);
     const Expr phase = builder.read(phase_cell_);
     const Expr full = builder.expr(full_) + stage * kBarrierBytes;
@@ -97,10 +96,8 @@ class RingLowering {
 
     builder.set_role(Role::loader);
     // A new barrier counts its previous phase as complete, so the first time round nothing waits.
-    builder.effect(Op::barrier_wait, {full + stages_ * kBarrierBytes, phase ^ 1});
-    if (facts_.has_tma && loader_is_one_thread) fetch_by_tma(builder, acquire, addresses, full);
-    if (facts_.has_tma && !loader_is_one_thread)
-      builder.one_thread(false, [&] { fetch_by_tma(builder, acquire, addresses, full); });
+    wait_until_empty(builder, full + stages_ * kBarrierBytes, phase);
+    if (facts_.has_tma) in_one_thread(builder, [&] { fetch_by_tma(builder, acquire, addresses, full); });
     if (facts_.has_thread_copies) fetch_by_threads(builder, acquire, addresses, full);
 
     for (const Role role : {Role::issuer, Role::compute}) {
@@ -122,8 +119,7 @@ class RingLowering {
                  [&] {
                    const Expr stage = builder.read(stage_cell_);
                    const Expr phase = builder.read(phase_cell_);
-                   builder.effect(Op::barrier_wait,
-                                  {builder.expr(full_) + (stage + stages_) * kBarrierBytes, phase ^ 1});
+                   wait_until_empty(builder, builder.expr(full_) + (stage + stages_) * kBarrierBytes, phase);
                    advance(builder, stage, phase);
                  });
   }
@@ -147,6 +143,16 @@ class RingLowering {
 
  private:
   bool is_for_compute() const { return facts_.has_ordinary_reads || !facts_.has_issued_reads; }
+
+  void in_one_thread(Builder& builder, const std::function<void()>& fill) const {
+    function_.loader == Loader::one_thread ? fill() : builder.one_thread(false, fill);
+  }
+
+  /// Only by threads that fill the stage. Nothing would keep another from falling a whole phase behind.
+  void wait_until_empty(Builder& builder, ValueId empty, Expr phase) const {
+    const auto wait = [&] { builder.effect(Op::barrier_wait, {empty, phase ^ 1}); };
+    facts_.has_thread_copies ? wait() : in_one_thread(builder, wait);
+  }
 
   void advance(Builder& builder, Expr stage, Expr phase) const {
     const Expr wraps = equal(stage, stages_ - 1);
@@ -229,7 +235,7 @@ void lower_rings(Function& function) {
   });
   rewrite(function, function.body, Op::acquire, [&](Builder& builder, const Operation& acquire) {
     std::tie(replacements[acquire.result], addresses[acquire.result]) =
-        rings[acquire.as<Fetch>().ring].acquire(builder, acquire, function.loader == Loader::one_thread);
+        rings[acquire.as<Fetch>().ring].acquire(builder, acquire);
   });
   rewrite(function, function.body, Op::stage_address, [&](Builder& /*builder*/, const Operation& address) {
     replacements[address.result] = addresses[address.operands[0]][address.number()];

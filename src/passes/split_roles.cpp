@@ -68,7 +68,7 @@ void add_loader(Function& function) {
                     builder.effect(Op::cp_async_commit);
                     builder.effect(Op::cp_async_wait, {}, 0);
                   });
-  if (!issuer.empty()) {
+  if (function.accumulator_lanes) {
     const Warps warps{function.compute.count + kWarpsPerWarpgroup, kWarpsPerWarpgroup, kIssuerRegisters};
     builder.control({Op::role, {}, kNoValue, warps, Role::compute, builder.where()}, [&] {
       builder.when(

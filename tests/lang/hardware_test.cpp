@@ -195,6 +195,8 @@ TEST(Hardware, RejectsMisuse) {
                   {"one_thread()"}, "tma_prefetch");
   expect_rejected([](Ref x) { one_thread([&] { load(x.tile({0, 0}, {8, 8})); }); },
                   ErrorCode::misplaced_operation, {"all threads"}, "load(x");
+  expect_rejected([](Ref /*x*/) { store_async(shared({128}, i32), 1, 0, Barriers(1, 1)[0]); },
+                  ErrorCode::invalid_argument, {"more than one block"}, "store_async");
   expect_rejected([](Ref /*x*/) { specialize({{8, 240, [] {}}, {4, 40, [] {}}}); },
                   ErrorCode::registers_exceeded, {"8 warps with 240", "at most 232"}, "specialize");
   expect_rejected(

@@ -1,5 +1,7 @@
 """Known faults of synchronisation. Each kernel is right as written, and is reported once one step is left out."""
 
+import re
+
 import numpy as np
 import pytest
 from reference import BF16, TARGETS, assert_product, draw, seeded
@@ -135,3 +137,33 @@ def test_a_barrier_expects_more_arrivals_than_come(target, raises):
 
     with raises("kernel-fault", "deadlock", "mbarrier", "arrival", source="wait(0)"):
         kernel(np.ones(1), target=target)
+
+
+@pytest.mark.parametrize("target", WITH_TMA)
+def test_loader_warps_that_tma_leaves_idle_miss_no_phase(target):
+    @smalt.kernel
+    def kernel(odd, b, out):
+        total, x = smalt.Accumulator((64, 64)), smalt.Ring().fetch(odd.tile((0, 0), (64, 64)))
+        for (y,) in smalt.pipeline(b.tile_column(0, (64, 64)), stages=2):
+            smalt.mma(total, x, y)
+        out.tile((0, 0), (64, 64))[:] = total.value()
+
+    random = seeded(target)
+    odd, b, out = draw(random, 64, 66)[:, :64], draw(random, 640, 64), np.zeros((64, 64), np.float32)
+    kernel(odd, b, out, target=target)
+    assert_product(out, np.tile(odd, 10), b)
+
+
+@pytest.mark.parametrize(("target", "roles"), [("sm_90a", 2), ("sm_100a", 3)])
+def test_every_role_waits_for_the_prior_kernel_before_it_reads_a_size(target, roles):
+    @smalt.kernel
+    def kernel(steps, a, out):
+        smalt.wait_for_prior_kernel()
+        total, ring = smalt.Accumulator((64, 64)), smalt.Ring()
+        for step in smalt.range(smalt.load(steps[0])):
+            x = ring.fetch(a.tile((0, step), (64, 64)))
+            smalt.mma(total, x, x.T)
+        out.tile((0, 0), (64, 64))[:] = total.value()
+
+    ptx = kernel.compile(np.int32([2]), *np.ones((2, 64, 128), np.float16), target=target).ptx
+    assert re.findall(r"griddepcontrol.wait|ld.global", ptx) == ["griddepcontrol.wait", "ld.global"] * roles

@@ -38,6 +38,7 @@ void Clock::join(const Clock& other, Carry carry, ReleaseGraph& graph) {
   executed.join(other.executed);
   tensor_fenced.join(other.tensor_fenced);
   proxied_reads.join(other.proxied_reads);
+  waits.join(other.waits);
   started_blocks |= other.started_blocks;
   if (carry == Carry::execution) return;
   visible.join(other.visible);
@@ -50,7 +51,8 @@ void Clock::join(const Clock& other, Carry carry, ReleaseGraph& graph) {
 }
 
 void Clock::clear() {
-  for (Times* times : {&executed, &visible, &proxied_reads, &barrier_inits, &tensor_fenced}) times->clear();
+  for (Times* times : {&executed, &visible, &proxied_reads, &barrier_inits, &tensor_fenced, &waits})
+    times->clear();
   for (Times& times : proxied) times.clear();
   started_blocks = 0;
   releases = 0;

@@ -92,6 +92,9 @@ enum class Carry : uint8_t {
   everything,
 };
 
+/// The lanes of a warp poll as one, so `Clock::waits` needs only one agent for the warp that is `unit`.
+constexpr Agent waiter_of(uint32_t unit) { return {unit / kWarpSize, lane_bit(unit % kWarpSize)}; }
+
 /// What a proxy fence orders ordinary writes with. It indexes the arrays of a `Clock`.
 enum Proxy : uint8_t { kAsyncGlobal, kAsyncShared, kTensorMapProxy, kProxyCount };
 
@@ -109,6 +112,9 @@ struct Clock {
   Times barrier_inits;
   /// `tcgen05` instructions with a `tcgen05.fence::before_thread_sync` or a commit after them.
   Times tensor_fenced;
+  /// How many mbarrier waits each warp has passed, by `waiter_of`. It orders no access, so it also follows
+  /// the asynchronous work that a thread starts.
+  Times waits;
   /// A bit for each block of the cluster that is known to have started.
   uint32_t started_blocks = 0;
   /// What was acquired through memory, from any cluster, and how much of it each proxy's fence has followed.

@@ -29,6 +29,7 @@ void WarpOrder::start(BlockId block, uint32_t unit, uint32_t copy_unit) {
   unit_ = unit;
   copy_unit_ = copy_unit;
   time_ = 1;
+  wait_count_ = 0;
   copies_finished_ = {};
   has_finished_copies_ = false;
   unfenced_.clear();
@@ -154,6 +155,22 @@ void WarpOrder::finish_copies(const PerLane<uint32_t>& times) {
   raise_to(copies_finished_.data(), times.data(), kWarpSize);
   has_finished_copies_ = true;
   for (View& view : views_) view.snapshot.reset();
+}
+
+uint32_t WarpOrder::pass_wait(LaneMask lanes) {
+  ++wait_count_;
+  change_views(lanes, [&](View& view) { view.clock.waits.raise(waiter_of(unit_), wait_count_); });
+  return wait_count_;
+}
+
+void WarpOrder::pass_on_waits(LaneMask lanes, Times& into) const {
+  for (const View& view : views_) {
+    if ((view.lanes & lanes) != 0) into.join(view.clock.waits);
+  }
+}
+
+void WarpOrder::learn_waits(LaneMask lanes, const Times& from) {
+  change_views(lanes, [&](View& view) { view.clock.waits.join(from); });
 }
 
 Release WarpOrder::release_of(View& view, LaneMask lanes, Scope scope) {

@@ -65,6 +65,12 @@ class WarpOrder {
   /// Each lane's own `cp.async` copies up to its time have landed. No other lane knows yet.
   void finish_copies(const PerLane<uint32_t>& times);
 
+  /// Counts a wait for an mbarrier that `lanes` have passed, and returns its number.
+  uint32_t pass_wait(LaneMask lanes);
+  /// For asynchronous work, which comes after the waits that `lanes` know of.
+  void pass_on_waits(LaneMask lanes, Times& into) const;
+  void learn_waits(LaneMask lanes, const Times& from);
+
   void fence(LaneMask lanes, Scope scope, bool acquires, bool releases);
   void fence_proxy(LaneMask lanes, Proxy proxy);
   /// What a `fence.proxy.async` does for the reads of shared memory before it.
@@ -99,6 +105,7 @@ class WarpOrder {
   uint32_t unit_ = 0;
   uint32_t copy_unit_ = 0;
   uint32_t time_ = 1;
+  uint32_t wait_count_ = 0;
   PerLane<uint32_t> copies_finished_{};
   bool has_finished_copies_ = false;
   std::vector<View> views_;

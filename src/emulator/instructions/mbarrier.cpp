@@ -128,6 +128,7 @@ void decode_byte_count(Decoder& decoder, int sign) {
   const Address address = decoder.address(take_barrier_space(decoder));
   const Register bytes = decoder.demand(type_named("u32"));
   perform_on_barriers(decoder, address, [=](Warp& warp, LaneMask lanes, MBarrier& barrier) {
+    barrier.note_signal(warp, lanes);
     for (int lane : each_bit(lanes)) barrier.add_bytes(sign * int64_t{warp.read32(bytes, lane)}, warp.pc);
   });
 }
@@ -226,7 +227,9 @@ void decode_wait(Decoder& decoder) {
     if (passed == 0) return;
     barrier.observed_phases = barrier.phase;
     warp.has_synchronized_since_budget = true;
-    if (warp.is_checked) acquire_from(warp, passed, barrier, ordering);
+    if (!warp.is_checked) return;
+    barrier.note_wait(warp, passed);
+    acquire_from(warp, passed, barrier, ordering);
   });
 }
 
@@ -242,6 +245,7 @@ void decode_cp_async_arrive(Decoder& decoder) {
       decoder, decoder.address(take_barrier_space(decoder)),
       [=](Warp& warp, LaneMask lanes, MBarrier& barrier) {
         require_local(warp, lanes, barrier.place);
+        barrier.note_signal(warp, lanes);
         if (adds_own_arrival) barrier.pending += std::popcount(lanes);
         warp.block.cluster.defer([&warp, &barrier, lanes, last = warp.copies.last(), pc = warp.pc] {
           barrier.require_valid(pc);
@@ -292,6 +296,7 @@ TrackedCopy::TrackedCopy(Warp& warp, int lane, uint64_t generic, Space space) : 
   if (barrier_->agent.lanes == 0) barrier_->agent = warp.block.cluster.new_agent();
   number_ = ++barrier_->copy_count;
   check_access(warp, place, stamp(false, false), lane_bit(lane));
+  barrier_->note_signal(warp, lane_bit(lane));
 }
 
 Stamp TrackedCopy::stamp(bool is_write, bool in_async_proxy) const {

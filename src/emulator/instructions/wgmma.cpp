@@ -210,6 +210,7 @@ void issue(Warp& warp, const WgmmaOperands& operands) {
   if (product == nullptr) product = std::make_unique<WarpgroupProduct>(warp, operands);
   static_cast<WarpgroupProduct&>(*product).issue(warp, warpgroup.issued_by(warp) + 1);
   warpgroup.issue(warp);
+  if (warp.is_checked) warp.order.pass_on_waits(kAllLanes, warpgroup.waits);
   if (Profiler* profiler = warp.block.cluster.profiler.get()) {
     profiler->count_product(warp.pc, kWarpRows * operands.form.columns * operands.form.depth);
   }
@@ -276,7 +277,9 @@ void decode_wait(Decoder& decoder) {
     if (!warpgroup.finish(last)) return warp.suspend(lanes, warpgroup, Resume::retry);
     warpgroup.join(warp, lanes);
     warp.finished_products = std::max(warp.finished_products, last);
-    if (warp.is_checked && last > 0) warp.order.learn(lanes, warpgroup.agent, last);
+    if (!warp.is_checked || last == 0) return;
+    warp.order.learn(lanes, warpgroup.agent, last);
+    warp.order.learn_waits(lanes, warpgroup.waits);
   });
 }
 

@@ -74,6 +74,7 @@ void MBarrier::initialize(uint32_t count) {
   phase = observed_phases = 0;
   expected = pending = count;
   bytes = 0;
+  waits_.clear();
   for (Clock& clock : gathering) clock.clear();
   for (Clock& clock : completed) clock.clear();
   ++generation;
@@ -102,6 +103,35 @@ void MBarrier::check_intact() const {
   }
 }
 
+void MBarrier::note_wait(Warp& warp, LaneMask lanes) {
+  Stamp wait = warp.stamp(lanes, false);
+  wait.time = warp.order.pass_wait(lanes);
+  std::erase_if(waits_, [&](const Stamp& other) { return other.unit == wait.unit; });
+  waits_.push_back(wait);
+}
+
+void MBarrier::note_signal(const Warp& warp, LaneMask lanes) {
+  if (warp.is_checked) warp.order.pass_on_waits(lanes, gathering[0].waits);
+}
+
+/// A wait can tell only the current phase from the one before, so one that comes a phase late never ends.
+void MBarrier::check_waits_are_over() const {
+  if (gathering[0].releases != 0 || gathering[1].releases != 0)
+    return;  // Waits are not followed through memory.
+  Launch& launch = place.region->owner->cluster.launch;
+  for (const Stamp& wait : waits_) {
+    const Agent waiter = waiter_of(wait.unit);
+    if ((gathering[0].waits.reaching(waiter.unit, wait.time) & waiter.lanes) != 0) continue;
+    launch.bend(Bend::wait_may_miss_phase, [&] {
+      return fault(
+          FaultKind::race, wait.pc,
+          fmt::format("{} may miss a phase: nothing keeps the next from completing before the wait",
+                      launch.name_agent(wait)),
+          "have every warp that waits then arrive, here or on a barrier that holds back the next phase");
+    });
+  }
+}
+
 void MBarrier::add_bytes(int64_t count, uint32_t pc) {
   if (std::abs(bytes + count) > kMaxCount) {
     throw fault(FaultKind::illegal, pc,
@@ -126,6 +156,8 @@ void MBarrier::arrive(uint32_t count, uint32_t pc) {
 
 void MBarrier::complete_if_due() {
   if (pending != 0 || bytes != 0) return;
+  check_waits_are_over();
+  waits_.clear();
   ReleaseGraph& graph = place.region->owner->cluster.launch.releases;
   completed[0].join(gathering[0], Carry::everything, graph);
   completed[1].join(gathering[1], Carry::everything, graph);

@@ -93,6 +93,10 @@ class MBarrier : public Signal {
   static uint64_t index_at(const Place& place);
   /// Reports it if its bytes were put to another use while it was valid.
   void check_intact() const;
+  /// `lanes` have seen the last phase complete. Their wait must be over before this phase is.
+  void note_wait(Warp& warp, LaneMask lanes);
+  /// `lanes` start something that will signal it and releases nothing.
+  void note_signal(const Warp& warp, LaneMask lanes);
 
   Place place;
   bool is_valid = false;
@@ -111,6 +115,10 @@ class MBarrier : public Signal {
  private:
   void complete_if_due();
   Fault fault(FaultKind kind, uint32_t pc, const std::string& problem, std::string fix = {}) const;
+  void check_waits_are_over() const;
+
+  /// Each warp's last wait in this phase, with its number in `Clock::waits` as the time.
+  std::vector<Stamp> waits_;
 };
 
 }  // namespace smalt::emulator

@@ -48,6 +48,7 @@ enum class Bend : uint8_t {
   unfenced_response,
   aligned_barrier_apart,
   live_barrier_overwritten,
+  wait_may_miss_phase,
   wide_parity,
   narrow_elements_transposed,
 };

@@ -33,6 +33,7 @@ std::string Warpgroup::describe() const {
 
 void Warpgroup::start() {
   agent = {};
+  waits.clear();
   products_.clear();
   instructions_.clear();
   issue_counts_ = {};

@@ -52,6 +52,8 @@ class Warpgroup : public Signal {
 
   /// Stands for its products, numbered from 1.
   Agent agent;
+  /// The mbarrier waits that its warps passed before they issued them.
+  Times waits;
 
  private:
   std::deque<std::unique_ptr<Product>> products_;

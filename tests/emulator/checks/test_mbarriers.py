@@ -26,3 +26,14 @@ def test_a_wait_names_this_phase_or_the_last(kernel: MakeKernel) -> None:
     states = kernel(INIT + step.format(0) + step.format(1), threads=1)
     states.changed("[%bar], %d1", "[%bar], %d0").faults("illegal", "a state from phase 0 during phase 2")
     kernel(USE, threads=1).changed(wait(), wait(parity=2)).bends("illegal", "the parity 2")
+
+
+def test_a_phase_must_outlast_the_waits_for_the_one_before(kernel: MakeKernel) -> None:
+    # Only the second barrier keeps the second warp in step with the first.
+    body = f"""
+      @%first {INIT} @%first {ARRIVE}
+      bar.sync 0;
+      {wait()}
+      bar.sync 1;
+      @%first {ARRIVE}"""
+    kernel(body).without("bar.sync 1;").bends("race", "threads 32 to 63 of block (0, 0, 0) may miss a phase")
