@@ -60,6 +60,7 @@ struct TileGrid {
 struct TensorUse {
   bool is_loaded = false;
   bool is_stored = false;
+  bool is_updated = false;  ///< Atomically, so that what it held matters though nothing loads it.
   bool is_fetched = false;  ///< Ahead of time, by the loader.
   SourceLocation where;     ///< Of a store if there is one, else of a use.
 };

@@ -182,6 +182,7 @@ Value atomic(Atomic operation, const Ref& ref, Operand value, const AtomicOption
   std::vector<ValueId> operands{elements.address, elements.mask};
   if (options.expected) operands.push_back(stored_value(trace, target, *options.expected, elements.shape));
   operands.push_back(stored_value(trace, target, value, elements.shape));
+  trace.note_store(target, true);
   // All threads are to see the result of one scalar update, and a tile's layout can say that.
   const bool spreads = elements.shape.empty() && !trace.is_inside(Op::one_thread);
   ir::Builder builder = trace.builder();

@@ -173,7 +173,7 @@ void tma_store(const Ref& destination, const Ref& source, const TmaOptions& opti
   }
   const ir::TmaCopy copy =
       plan_copy(trace, ends.global, ends.shared, true, 1, options.tensor_map.has_value());
-  trace.note_store(ends.global);
+  trace.note_store(ends.global, options.reduction.has_value());
   const ir::ValueId map = map_of(trace, copy, options);
   ir::Builder builder = trace.builder();
   copy.store(builder, map, options.reduction);

@@ -316,7 +316,7 @@ void Trace::note_load(const Reference& reference) {
   if (!use.is_stored) use.where = where_;
 }
 
-void Trace::note_store(const Reference& reference) {
+void Trace::note_store(const Reference& reference, bool is_update) {
   const Reference& root = reference.root();
   if (root.fetched_from >= 0) {
     fail(ErrorCode::misplaced_operation, "a tile that a pipeline yields cannot be stored to",
@@ -326,8 +326,10 @@ void Trace::note_store(const Reference& reference) {
     function_.has_authors_stores = true;
     return;
   }
-  function_.launch.uses[root.form.argument].is_stored = true;
-  function_.launch.uses[root.form.argument].where = where_;
+  ir::TensorUse& use = function_.launch.uses[root.form.argument];
+  use.is_stored = true;
+  use.is_updated |= is_update;
+  use.where = where_;
 }
 
 int64_t Trace::fix_extent(int argument, int axis) {

@@ -78,7 +78,7 @@ class Trace {
   /// The accumulator's cell.
   ir::ValueId use(const Accumulator& accumulator) const;
   void note_load(const Reference& reference);
-  void note_store(const Reference& reference);
+  void note_store(const Reference& reference, bool is_update = false);
   /// Specialises the kernel on an extent of this call, and returns it.
   int64_t fix_extent(int argument, int axis);
 

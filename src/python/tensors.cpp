@@ -55,6 +55,9 @@ void bind_devices(nb::module_& module) {
                    [](const Device& device) {
                      return device.target() ? std::optional(name_of(*device.target())) : std::nullopt;
                    })
+      .def_prop_ro("description", &Device::description)
+      .def_prop_ro("is_emulator", &Device::is_emulator)
+      .def_prop_ro("is_dry", &Device::is_dry)
       .def_prop_ro("sm_count", &Device::sm_count)
       .def("synchronize", &Device::synchronize, nb::call_guard<nb::gil_scoped_release>(),
            "Waits for all its work.")
@@ -96,6 +99,18 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro(
           "T", [](const PythonTensor& self) { return PythonTensor{self.tensor.transposed({}), self.owner}; },
           "With the last two axes swapped.")
+      .def(
+          "slice",
+          [](const PythonTensor& self, int axis, int64_t begin, int64_t end) {
+            return PythonTensor{self.tensor.slice(axis, begin, end, {}), self.owner};
+          },
+          "axis"_a, "begin"_a, "end"_a, "A view of positions `begin` up to `end`.")
+      .def(
+          "as_",
+          [](const PythonTensor& self, DType dtype) {
+            return PythonTensor{self.tensor.as(dtype, {}), self.owner};
+          },
+          "dtype"_a, "The same bits as another dtype of that width.")
       .def(
           "read_only",
           [](const PythonTensor& self) { return PythonTensor{self.tensor.read_only(), self.owner}; },

@@ -141,6 +141,8 @@ void bind_elementwise(nb::module_& module) {
       {"copysign", copysign, "The magnitude of x with the sign of y."},
       {"divide", operator/, "C++'s division: integers truncate, which is cheaper than //."},
       {"remainder", operator%, "What `divide` leaves."},
+      {"floor_divide", floor_divide, "The same as x // y."},
+      {"modulo", modulo, "The same as x % y."},
       {"atan2", atan2, "The angle whose tangent is x / y."},
       {"fill_padding", fill_padding, "Puts the scalar y in the padding of x, which then counts as data."}};
   for (const auto& [name, function, text] : binary) module.def(name, exposed(function), "x"_a, "y"_a, text);

@@ -168,7 +168,7 @@ class Tuner {
         for (size_t index = 0; given != nullptr && index < stand_ins.size(); ++index) {
           const ir::TensorUse& use = traced.launch.uses[argument];
           if (!runtime::may_overlap(**given, stand_ins[index])) continue;
-          if (use.is_loaded || use.is_fetched) uses_[index].is_read = true;
+          if (use.is_loaded || use.is_updated || use.is_fetched) uses_[index].is_read = true;
           if (use.is_stored) uses_[index].is_stored = true;
         }
       }

@@ -92,6 +92,7 @@ def test_a_tensor_of_smalts_own_is_shared_with_numpy():
     tensor = smalt.Tensor.from_list(range(6), (2, 3), smalt.f32, smalt.Device.emulator())
     view = np.from_dlpack(tensor.T)
     double(np.ones((2, 3), np.float32), tensor)
+    assert tensor.slice(1, 1, 2).as_(smalt.i32).to_list() == [2**30] * 2 and tensor.device.is_emulator
     del tensor
     assert view.tolist() == [[2, 2]] * 3
 

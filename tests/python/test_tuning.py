@@ -50,6 +50,16 @@ def test_a_reference_outvotes_the_candidates(raises, capfd):
         smalt.tune(lambda *_: 1 / 0, [{}], *arguments)
 
 
+def test_an_output_that_atomics_add_to_keeps_its_contents():
+    @smalt.kernel
+    def add(total, *, amount=1):
+        smalt.atomic(smalt.Atomic.add, total[0], amount)
+
+    trials = []
+    smalt.tune(add, [{"amount": 2}, {}], np.zeros(1, np.float32), reference=add, on_trial=trials.append)
+    assert [trial.seconds is None for trial in trials] == [True, False]
+
+
 def test_matmul_tunes_itself_once(capfd):
     random = seeded("sm_90a")
     a, b = draw(random, 40, 520), draw(random, 520, 72)
