@@ -87,6 +87,9 @@ int current_scope();
 Value loop_index();
 Value tile_index(int axis);
 void close_scope(int scope);
+// For a front end that assigns to a variable only at the end of a scope, and sees earlier assignments late.
+bool is_made_from(const Value& tile, const Value& variable);
+Value mark_update(const Value& variable, const Value& tile);
 
 /// {make(0), make(1), ...}, in that order, for elements that cannot be assigned.
 template <size_t N, typename Make>

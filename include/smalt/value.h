@@ -38,7 +38,9 @@ class Value {
   Value(N number, SourceLocation where = SourceLocation::current());
   Value(const Value& other);
   Value& operator=(const Value& other);
-  ~Value() = default;
+  ~Value() {
+    if (cell_ >= 0) retire();
+  }
 
   DType dtype() const;
   /// Empty for a scalar.
@@ -50,6 +52,8 @@ class Value {
 
  private:
   friend class lang::Trace;
+
+  void retire() const;
 
   uint64_t trace_ = 0;
   int32_t id_ = -1;
@@ -175,17 +179,24 @@ Value concatenate(const std::vector<Value>& parts, int axis,
 // Reductions and scans skip padding: the positions of a tile that lay outside its tensor. Narrow types are
 // summed and multiplied as f32 or i32. With no axis, a reduction takes all of them, in row-major order.
 
+/// One axis, or with `{}` all of them.
+struct ReducedAxis : std::optional<int> {
+  using optional::optional;
+  /// For the larger or smaller of two, use `maximum` or `minimum`.
+  ReducedAxis(std::floating_point auto) = delete;
+};
+
 struct ReduceOptions {
   bool keep_dims = false;  ///< Keeps the axis, with extent 1, so that the result broadcasts against `x`.
 };
 
-Value sum(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
-Value product(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
-Value max(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
-Value min(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
+Value sum(Operand x, ReducedAxis axis = {}, ReduceOptions options = {});
+Value product(Operand x, ReducedAxis axis = {}, ReduceOptions options = {});
+Value max(Operand x, ReducedAxis axis = {}, ReduceOptions options = {});
+Value min(Operand x, ReducedAxis axis = {}, ReduceOptions options = {});
 /// The first position of the extreme element, or of NaN.
-Value argmax(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
-Value argmin(Operand x, std::optional<int> axis = {}, ReduceOptions options = {});
+Value argmax(Operand x, ReducedAxis axis = {}, ReduceOptions options = {});
+Value argmin(Operand x, ReducedAxis axis = {}, ReduceOptions options = {});
 /// Inclusive scans.
 Value cumulative_sum(Operand x, int axis);
 Value cumulative_product(Operand x, int axis);

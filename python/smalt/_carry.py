@@ -3,6 +3,9 @@
 A traced body runs once. Before it, each place that it might rebind gets an alias of a traced variable. After it,
 whatever is in that place is assigned to the variable. Any other change that a later iteration, or the code after
 the body, could see is refused.
+
+Padding leaves a variable as the last assignment left it, so earlier ones in the body matter too. One of those shows
+when its value is next used, while the place still holds it.
 """
 
 import threading
@@ -23,6 +26,7 @@ class _Variable:
         self.alias = self.contents
         self.place = place
         self.is_assigned = False
+        self.marked: Value | None = None
 
     def assign(self, value: Value | float) -> None:
         if value is not self.alias:
@@ -52,6 +56,7 @@ class Carry:
     def __init__(self, places: Iterable[tuple[Place, bool]], fixed: Iterable[Place] = ()) -> None:
         """`places` say whether the body assigns to each. It cannot rebind `fixed` ones, only change their parts."""
         self._variables: list[tuple[_Variable, Place]] = []
+        self._tiles: list[tuple[_Variable, Place]] = []
         self._new: list[tuple[_Variable, Place, object]] = []
         self._others: list[tuple[Place, object, list[object]]] = []
         self._opaque: list[tuple[Place, object, object]] = []
@@ -127,6 +132,14 @@ class Carry:
 
     def begin(self) -> None:
         state.open.append(self)
+        self._tiles = [pair for pair in self._variables if pair[0].contents.shape]
+
+    def notice(self, operand: Value) -> None:
+        for variable, place in self._tiles:
+            is_new = operand is not variable.marked and _native._is_made_from(operand, variable.contents)
+            if is_new and place.read() is operand:
+                _native._mark_update(variable.contents, operand)
+                variable.marked = operand
 
     def end(self) -> None:
         """Call it in the body's scope, after its last statement."""
@@ -187,6 +200,14 @@ class Carry:
             return len(now) == len(keys)
         # Another name for the first object would have shown the body its carried parts.
         return bool(keys) and keys_of(now) == keys and self._visits[id(before)] == 1 and not callable(now)
+
+
+def _notice(operand: Value) -> None:
+    if state.open and id(operand) not in state.by_alias:
+        state.open[-1].notice(operand)
+
+
+_native._watch_uses(_notice)
 
 
 def _refusal(place: Place, reason: str, fix: str) -> Error:

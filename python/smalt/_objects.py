@@ -36,7 +36,9 @@ def hidden_state_of(thing: Any) -> object:
         return contents_of(thing) if getattr(thing, "nbytes", 0) <= _MOST_WATCHED_BYTES else None
     if isinstance(thing, GeneratorType):
         frame = thing.gi_frame
-        return frame and (frame.f_lasti, [each for each in frame.f_locals.values() if type(each) in ATOMS])
+        held = frame.f_locals.values() if frame else ()
+        # Objects that differ must do so by their `id`, before anything compares them.
+        return frame and (frame.f_lasti, [each if type(each) in ATOMS else (id(each), each) for each in held])
     if isinstance(thing, Iterator) and package_of(type(thing)) in ("builtins", "itertools"):
         return repr(thing), operator.length_hint(thing)
     return None

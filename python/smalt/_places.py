@@ -87,7 +87,7 @@ class Part:
         elif self.is_item:
             whole[self.key] = value
         else:
-            object.__setattr__(whole, self.key, value)
+            (setattr if isinstance(whole, type) else object.__setattr__)(whole, self.key, value)
 
 
 def keys_of(thing: object) -> list[Any]:
@@ -96,6 +96,9 @@ def keys_of(thing: object) -> list[Any]:
         return list(range(len(thing)))
     if isinstance(thing, dict):
         return list(thing)
+    if isinstance(thing, type) and package_of(thing) != "smalt":
+        plain = (*ATOMS, _native.Value, tuple, list, dict)
+        return [name for name, part in vars(thing).items() if type(part) in plain and not name.endswith("_")]
     if type(thing) in ATOMS or isinstance(thing, type | ModuleType) or package_of(type(thing)) == "smalt":
         return []
     slots = (

@@ -53,7 +53,7 @@ void DeviceOptions::add_to(CLI::App& command) {
   command
       .add_option("--max-iterations", emulator_.max_loop_iterations,
                   "Turns of a cluster's loops after which the emulator takes it to be stuck")
-      ->check(CLI::PositiveNumber)
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
       ->capture_default_str();
   command.add_flag_callback(
       "--profile", [this] { emulator_.on_profile = print_profile; },

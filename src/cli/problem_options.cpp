@@ -61,9 +61,9 @@ void ProblemOptions::add_to(CLI::App& command, bool is_required) {
   attention_group_ = command.add_option_group("Attention", "Which variant of attention");
   attention_group_->add_flag("--causal", is_causal_, "Hide later keys from each query");
   attention_group_->add_option("--keys", keys_, "By default as many as there are queries")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(CLI::Range(1, INT32_MAX).description(""));
   attention_group_->add_option("--kv-heads", kv_heads_, "By default as many as the queries have")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(CLI::Range(1, INT32_MAX).description(""));
 
   matmul_group_ = command.add_option_group("Matmul", "Which variant of matmul");
   CLI::App& group = *matmul_group_;
@@ -81,7 +81,7 @@ void ProblemOptions::add_to(CLI::App& command, bool is_required) {
       ->capture_default_str();
   group.add_option("--tile", tile_, "The tile of one block and one pipeline step")->type_name("MxNxK");
   group.add_option("--stages", stages_, "Of the pipeline; by default all that fit")
-      ->check(CLI::PositiveNumber.description(""));
+      ->check(CLI::Range(1, INT32_MAX).description(""));
   group.add_option("--cluster", cluster_blocks_, "Blocks in a cluster")->check(CLI::IsMember({1, 2}));
 }
 

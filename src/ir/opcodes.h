@@ -59,6 +59,7 @@
   /* Padding: the positions of a tile that were loaded from outside a tensor. */ \
   X(mark_padding, 2, pure)         /* (tile, true where it is not padding) */ \
   X(fill_padding, -1, pure)        /* (tile, scalar), or (tile) to forget which positions are padding */ \
+  X(mark_update, 2, pure)          /* (cell, tile): what it holds after an assignment that has no `write` */ \
   /* State and control. */ \
   X(parameter, 0, pure)            /* {Parameter} */ \
   X(variable, -1, pure)            /* cell = (initial value), or () to leave it unset */ \

@@ -151,6 +151,7 @@ class Verifier {
       case Op::release:
       case Op::acquire:
       case Op::repack:
+      case Op::mark_update:
       case Op::volatile_ptx: return;
       default: break;
     }

@@ -65,7 +65,7 @@ Elements select_elements(Trace& trace, const Reference& reference, const Operand
   ValueId wanted = mask_of(trace, mask);
   if (!trace.type(wanted).is_scalar())
     wanted = lang::broadcast_to(trace, wanted, shape, "the elements accessed");
-  const auto [address, is_in_memory] = locate(builder, reference, position);
+  const auto [address, is_in_memory] = locate(builder, reference, position, indices.empty());
   const ir::ViewForm& form = reference.root().form;
   return {lang::broadcast_to(trace, address, shape, ""),
           inside & builder.expr(is_in_memory) & builder.expr(wanted),

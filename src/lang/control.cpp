@@ -56,7 +56,27 @@ namespace detail {
 
 int current_scope() { return Trace::current().current_scope(); }
 void close_scope(int scope) { Trace::current().close_scope(scope); }
+bool is_made_from(const Value& tile, const Value& variable) {
+  return Trace::current().is_made_from(tile, variable);
+}
+Value mark_update(const Value& variable, const Value& tile) {
+  return Trace::current().mark_update(variable, tile);
+}
 Value loop_index() { return Trace::current().wrap(Trace::current().innermost().result); }
+
+namespace {
+
+constexpr std::string_view kTrapIfCutShort = R"(  .reg .pred range_exceeds_i32;
+  setp.ne.s32 range_exceeds_i32, $2, 0;
+  @range_exceeds_i32 trap;
+  mov.b32 $0, $1;)";
+
+bool is_wider_than_index(Trace& trace, const Operand& bound) {
+  const DType dtype = lang::dtype_of(trace, bound);
+  return std::holds_alternative<const Value*>(bound.content()) && (dtype == u32 || bit_size(dtype) == 64);
+}
+
+}  // namespace
 
 void open_range(Operand begin, Operand end, Operand step) {
   Trace& trace = Trace::at(end.where());
@@ -66,7 +86,16 @@ void open_range(Operand begin, Operand end, Operand step) {
                "count upward, and compute the index from the count");
   }
   const ir::ValueId first = lang::index_of(trace, begin, "a range's start");
-  const ir::ValueId last = lang::index_of(trace, end, "a range's end");
+  ir::ValueId last = lang::index_of(trace, end, "a range's end");
+  if (is_wider_than_index(trace, begin) || is_wider_than_index(trace, end)) {
+    const Trace::PinnedLocation pinned(trace);
+    const Value from = trace.wrap(first), to = trace.wrap(last);
+    const auto differs = [&](const Value& cut, const Operand& whole) {
+      return cast(cut, lang::dtype_of(trace, whole)) != whole;
+    };
+    const Value is_cut_short = (differs(from, begin) | differs(to, end)) & (from <= to);
+    last = trace.use(inline_ptx(kTrapIfCutShort, i32, {to, cast(is_cut_short, i32)}));
+  }
   ir::Function& function = trace.function();
   ir::Builder builder = trace.builder();
   const ir::ValueId stride = maximum(builder.expr(given), builder.integer(1));

@@ -60,7 +60,8 @@ Value floor_divide(Operand left, Operand right) {
   const Trace::PinnedLocation pinned(trace);
   const DType dtype = lang::arithmetic_dtype(lang::promote(trace, {left, right}));
   if (is_float(dtype)) return cast(FlooredDivision(left, right, dtype).quotient(), dtype);
-  const Value quotient = left / right;
+  Value quotient = left / right;
+  if (is_unsigned(dtype)) return quotient;
   return quotient - ((left % right != 0) & ((left < 0) ^ (right < 0)));
 }
 

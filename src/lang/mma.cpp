@@ -103,7 +103,7 @@ lang::Side lang::side_of(Trace& trace, const Factor& factor, std::string_view op
   ir::Builder builder = trace.builder();
   const ir::ValueId view = plain_view(trace, reference, operation, true).pack(builder);
   return {view, trace.type(view),
-          reference.fetched_from < 0 ? reference.describe(trace) : trace.describe(reference.fetched_from)};
+          (reference.fetched_from ? *reference.fetched_from : reference).describe(trace)};
 }
 
 void lang::check_dtypes(const Trace& trace, DType sum, const Side& a, const Side& b) {

@@ -36,11 +36,11 @@ std::vector<Ref> Ring::fetch(std::span<const Ref> tiles, SourceLocation where) c
   }
   ir::Function& function = trace.function();
   ir::Builder builder = trace.builder();
-  std::vector<ir::View> sources;
+  std::vector<Reference> sources;
   std::vector<ir::ValueId> views;
   for (const Ref& tile : tiles) {
-    const Reference source = trace.use(tile);
-    views.push_back(sources.emplace_back(plain_view(trace, source, "a pipeline", false)).pack(builder));
+    const Reference& source = sources.emplace_back(trace.use(tile));
+    views.push_back(plain_view(trace, source, "a pipeline", false).pack(builder));
     lang::check_tile_shape(trace, source.shape);
     ir::TensorUse& use = function.launch.uses[source.form.argument];
     use.is_fetched = true;
@@ -49,11 +49,11 @@ std::vector<Ref> Ring::fetch(std::span<const Ref> tiles, SourceLocation where) c
 
   const ir::ValueId stage = builder.value(Op::acquire, {}, views, ir::Fetch{index_});
   std::vector<Ref> staged;
-  for (const ir::View& source : sources) {
+  for (const Reference& source : sources) {
     const ir::ValueId address = builder.value(Op::stage_address, {}, {stage}, std::ssize(staged));
     Reference tile = Reference::of_view(
         ir::View::of_shared(builder, address, source.dtype, stage_layout(function, source)));
-    tile.fetched_from = source.form.argument;
+    tile.fetched_from = std::make_shared<Reference>(source);
     staged.push_back(trace.wrap(std::move(tile)));
   }
   return staged;

@@ -31,7 +31,7 @@ Value fold(Op op, Op combine, const Operand& x, int axis, bool keeps_axis) {
   return trace.wrap(keeps_dtype ? builder.cast(result, given) : result);
 }
 
-Value reduce(Op combine, const Operand& x, std::optional<int> axis, ReduceOptions options) {
+Value reduce(Op combine, const Operand& x, ReducedAxis axis, ReduceOptions options) {
   if (axis) return fold(Op::reduce, combine, x, *axis, options.keep_dims);
   const Trace::PinnedLocation pinned(Trace::at(x.where()));
   Value result = detail::value_of(x);
@@ -40,7 +40,7 @@ Value reduce(Op combine, const Operand& x, std::optional<int> axis, ReduceOption
   return result;
 }
 
-Value position_of(Op combine, const Operand& x, std::optional<int> axis, ReduceOptions options) {
+Value position_of(Op combine, const Operand& x, ReducedAxis axis, ReduceOptions options) {
   const Trace::PinnedLocation pinned(Trace::at(x.where()));
   const Value values = detail::value_of(x);
   const Shape shape = values.shape();
@@ -53,22 +53,20 @@ Value position_of(Op combine, const Operand& x, std::optional<int> axis, ReduceO
 
 }  // namespace
 
-Value sum(Operand x, std::optional<int> axis, ReduceOptions options) {
-  return reduce(Op::add, x, axis, options);
-}
-Value product(Operand x, std::optional<int> axis, ReduceOptions options) {
+Value sum(Operand x, ReducedAxis axis, ReduceOptions options) { return reduce(Op::add, x, axis, options); }
+Value product(Operand x, ReducedAxis axis, ReduceOptions options) {
   return reduce(Op::multiply, x, axis, options);
 }
-Value max(Operand x, std::optional<int> axis, ReduceOptions options) {
+Value max(Operand x, ReducedAxis axis, ReduceOptions options) {
   return reduce(Op::maximum, x, axis, options);
 }
-Value min(Operand x, std::optional<int> axis, ReduceOptions options) {
+Value min(Operand x, ReducedAxis axis, ReduceOptions options) {
   return reduce(Op::minimum, x, axis, options);
 }
-Value argmax(Operand x, std::optional<int> axis, ReduceOptions options) {
+Value argmax(Operand x, ReducedAxis axis, ReduceOptions options) {
   return position_of(Op::maximum, x, axis, options);
 }
-Value argmin(Operand x, std::optional<int> axis, ReduceOptions options) {
+Value argmin(Operand x, ReducedAxis axis, ReduceOptions options) {
   return position_of(Op::minimum, x, axis, options);
 }
 

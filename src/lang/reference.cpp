@@ -97,7 +97,7 @@ ir::View plain_view(const Trace& trace, const Reference& reference, std::string_
 }
 
 std::pair<ValueId, ValueId> locate(ir::Builder& builder, const Reference& reference,
-                                   const std::vector<ValueId>& position) {
+                                   const std::vector<ValueId>& position, bool skips_padding) {
   const std::vector<ValueId> base = reference.part(builder, position, {}).origin;
   Expr inside = builder.integer(1, boolean);
   for (size_t axis = 0; axis < base.size(); ++axis) {
@@ -115,7 +115,7 @@ std::pair<ValueId, ValueId> locate(ir::Builder& builder, const Reference& refere
     std::vector<ValueId> before(shape.size());
     for (size_t axis = shape.size(); axis-- > 0; number = number / shape[axis])
       before[axis] = axis == 0 ? number : number % shape[axis];
-    const auto [address, is_inside] = locate(builder, *reference.reshaped, before);
+    const auto [address, is_inside] = locate(builder, *reference.reshaped, before, skips_padding);
     return {address, inside & builder.expr(is_inside)};
   }
   if (reference.is_shared()) {
@@ -123,6 +123,8 @@ std::pair<ValueId, ValueId> locate(ir::Builder& builder, const Reference& refere
     Expr offset = byte_offset(builder, layout, base);
     if (layout.swizzle_mask() != 0)
       offset = offset ^ ((offset >> SharedLayout::kSwizzleShift) & layout.swizzle_mask());
+    if (skips_padding && reference.fetched_from)
+      inside = inside & builder.expr(locate(builder, *reference.fetched_from, base).second);
     return {builder.expr(reference.address) + offset, inside};
   }
 

@@ -23,8 +23,8 @@ struct Reference : ir::View {
 
   std::vector<Axis> axes;
   std::shared_ptr<const Reference> reshaped;
-  Shape base_shape;       ///< With `reshaped`.
-  int fetched_from = -1;  ///< The argument, if a ring fetched this.
+  Shape base_shape;                               ///< With `reshaped`.
+  std::shared_ptr<const Reference> fetched_from;  ///< If a ring fetched this.
 
   static Reference of_tensor(Trace& trace, int argument);
   static Reference of_view(ir::View view);
@@ -51,7 +51,9 @@ ir::View plain_view(const Trace& trace, const Reference& reference, std::string_
                     bool is_shared);
 
 /// The addresses of the elements at `position`, one scalar or tile for each axis, and whether each is inside.
+/// With `skips_padding`, an element of a stage must also have been inside its tensor.
 std::pair<ir::ValueId, ir::ValueId> locate(ir::Builder& builder, const Reference& reference,
-                                           const std::vector<ir::ValueId>& position);
+                                           const std::vector<ir::ValueId>& position,
+                                           bool skips_padding = false);
 
 }  // namespace smalt::lang

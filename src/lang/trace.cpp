@@ -117,6 +117,12 @@ void Trace::open_scope(ir::Operation operation) {
 
 void Trace::close_scope(int scope) {
   if (scope != current_scope()) fail_unclosed();
+  if (open_.back().has_lost_variable) {
+    where_ = innermost().where;
+    fail(ErrorCode::host_control_flow,
+         "this loop reads a Value that it also destroys, so the next turn would not see what replaced it",
+         "assign to the elements of a container, and do not move to it, swap it or resize it");
+  }
   ir::Operation operation = std::move(open_.back().operation);
   open_.pop_back();
   builder().append(std::move(operation));
@@ -247,7 +253,7 @@ ir::ValueId Trace::use(const Value& value) {
   if (value.cell_ == ir::kNoValue && home_depth(value) == std::ssize(open_) - 1) return value.id_;
   const ir::ValueId cell = cell_of(value);
   const ir::ValueId current = builder().read(cell);
-  value_scopes_[current] = current_scope();
+  value_scopes_[current] = last_read_in_[cell] = current_scope();
   if (walked_axes_.contains(cell)) walked_axes_[current] = walked_axes_[cell];
   return current;
 }
@@ -279,14 +285,44 @@ void Trace::assign(Value& target, const Value& source) {
   const ir::Type before = type(target.id_);
   if (const ir::Type after = type(id); after != before) {
     fail(after.dtype != before.dtype ? ErrorCode::dtype_mismatch : ErrorCode::shape_mismatch,
-         fmt::format("a Value that enters a loop as {} {} is assigned {} {} inside it",
+         fmt::format("a Value that enters a loop or branch as {} {} is assigned {} {} inside it",
                      shape_text(before.shape), before.dtype, shape_text(after.shape), after.dtype),
-         fmt::format("start it as {} {}, which {} makes", shape_text(after.shape), after.dtype,
+         fmt::format("assign it {} {}, or start it as {} {}, which {} makes", shape_text(before.shape),
+                     before.dtype, shape_text(after.shape), after.dtype,
                      after.is_scalar() ? "cast()" : "full()"));
   }
   check_changeable(target.cell_, "Value");
   walked_axes_.erase(target.cell_);
   builder().write(target.cell_, id);
+}
+
+void Trace::retire(const Value& value) {
+  const auto read = last_read_in_.find(value.cell_);
+  if (value.trace_ != serial_ || read == last_read_in_.end()) return;
+  for (OpenScope& open : open_) {
+    // Scopes are numbered as they open.
+    if (ir::is_loop(open.operation.op) && scope_of(value.cell_) < open.scope && open.scope <= read->second)
+      open.has_lost_variable = true;
+  }
+}
+
+bool Trace::is_made_from(const Value& tile, const Value& variable) {
+  if (tile.trace_ != serial_) return false;
+  OpenScope& open = open_.back();
+  while (open.followed < open.operation.body.size()) {
+    const ir::Operation& made = open.operation.body[open.followed++];
+    if (made.result == ir::kNoValue || !type(made.result).is_tile()) continue;
+    std::set<ir::ValueId>& cells = open.cells_behind[made.result];
+    if (made.op == ir::Op::read) cells.insert(made.operands[0]);
+    for (ir::ValueId operand : made.operands)
+      cells.insert(open.cells_behind[operand].begin(), open.cells_behind[operand].end());
+  }
+  return open.cells_behind[tile.id_].contains(variable.cell_) && type(tile.id_) == type(variable.id_);
+}
+
+Value Trace::mark_update(const Value& variable, const Value& tile) {
+  const ir::ValueId id = use(tile);
+  return wrap(builder().value(ir::Op::mark_update, type(id), {variable.cell_, id}));
 }
 
 // References.
@@ -318,7 +354,7 @@ void Trace::note_load(const Reference& reference) {
 
 void Trace::note_store(const Reference& reference, bool is_update) {
   const Reference& root = reference.root();
-  if (root.fetched_from >= 0) {
+  if (root.fetched_from) {
     fail(ErrorCode::misplaced_operation, "a tile that a pipeline yields cannot be stored to",
          "store to an output tensor, or to a buffer from shared()");
   }
@@ -358,6 +394,10 @@ Value::Value() {
 }
 
 Value::Value(const Value& other) : Value() { lang::Trace::current().copy(*this, other); }
+
+void Value::retire() const {
+  if (lang::Trace* trace = lang::Trace::current_if_any()) trace->retire(*this);
+}
 
 Value& Value::operator=(const Value& other) {
   if (this != &other) lang::Trace::current().assign(*this, other);

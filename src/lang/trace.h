@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -71,7 +72,12 @@ class Trace {
   void copy(Value& made, const Value& source);
   void assign(Value& target, const Value& source);
   void declare(Value& made) const;
+  /// Notes the end of an object that an inner scope has used.
+  void retire(const Value& value);
   ir::Type type_of(const Value& value) const;
+  /// Whether the innermost scope computed `tile` from the variable, which could hold it.
+  bool is_made_from(const Value& tile, const Value& variable);
+  Value mark_update(const Value& variable, const Value& tile);
 
   Ref wrap(Reference reference);
   Reference use(const Ref& ref) const;
@@ -116,6 +122,10 @@ class Trace {
   struct OpenScope {
     int scope;
     ir::Operation operation;
+    /// The cells behind the results of the first `followed` operations of its body.
+    std::unordered_map<ir::ValueId, std::set<ir::ValueId>> cells_behind;
+    size_t followed = 0;
+    bool has_lost_variable = false;
   };
   struct ScopeInfo {
     int parent;
@@ -141,6 +151,7 @@ class Trace {
   std::deque<OpenScope> open_;
   std::vector<ScopeInfo> scopes_;
   std::unordered_map<ir::ValueId, int> value_scopes_;
+  std::unordered_map<ir::ValueId, int> last_read_in_;  // For each cell, a scope.
   std::unordered_map<ir::ValueId, ir::TiledAxis> walked_axes_;
   std::vector<Reference> references_;
 };

@@ -281,7 +281,11 @@ Ref Ref::partition(int axis, int64_t count, Operand index) const {
     trace.fail(ErrorCode::invalid_view, fmt::format("a view cannot be cut in {} parts", count));
   if (result.shape[axis] == kRunTime) {
     const Value length = (extent(axis) + (count - 1)) / count;
-    return slice(axis, index * length, minimum(length, extent(axis) - index * length));
+    const ir::ValueId part = lang::index_of(trace, index, "a part's index");
+    ir::Builder builder = trace.builder();
+    const Value start =
+        trace.wrap(builder.elementwise(ir::Op::bound_index, {part, builder.integer(count)})) * length;
+    return slice(axis, start, minimum(length, extent(axis) - start));
   }
   const int64_t length = ceil_div(result.shape[axis], count);
   ir::Builder builder = trace.builder();

@@ -123,6 +123,14 @@ bool Origins::is_zero(ValueId value) const {
   return function_[value].constant == 0;
 }
 
+bool Origins::may_change_after(ValueId value, ValueId earlier, int depth) const {
+  const Operation* made = of(value);
+  if (made == nullptr || made->op == Op::parameter || value < earlier) return false;
+  if (info(made->op).kind != OpKind::elementwise || depth == kMaxDepth) return true;
+  return std::ranges::any_of(made->operands,
+                             [&](ValueId operand) { return may_change_after(operand, earlier, depth + 1); });
+}
+
 bool Origins::is_nonnegative(ValueId value, int depth) const {
   if (const std::optional<int64_t> known = function_[value].constant) return *known >= 0;
   const Operation* made = of(value);

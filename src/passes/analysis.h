@@ -46,6 +46,8 @@ class Origins {
 
   bool is_zero(ir::ValueId value) const;
   bool is_nonnegative(ir::ValueId value, int depth = 0) const;
+  /// Whether a scalar depends on a loop that starts, or on a cell or memory that is read, after `earlier`.
+  bool may_change_after(ir::ValueId value, ir::ValueId earlier, int depth = 0) const;
   /// Whether the two are the same expression.
   bool are_equal(ir::ValueId first, ir::ValueId second, int depth = 0) const;
 

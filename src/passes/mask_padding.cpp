@@ -48,13 +48,17 @@ std::vector<bool> tiles_to_track(const Function& function, const std::unordered_
 struct CellFacts {
   std::set<size_t> padded_axes;
   std::map<size_t, SourceLocation> mixed_axes;
+  /// Along which its padding may hold something else than zeros. It depends on the others, and so comes last.
+  std::set<size_t> nonzero_axes;
+  std::set<size_t> moving_axes;  ///< Of an accumulator: along which its factors come from different places.
   /// Whether a loop updates the cell from its own contents. Padding then leaves it as it was, and afterwards
   /// a position is data if it ever was.
   bool accumulates = false;
   bool has_mask = false;
 
   size_t count() const {
-    return padded_axes.size() + mixed_axes.size() + (accumulates ? 1 : 0) + (has_mask ? 1 : 0);
+    return padded_axes.size() + mixed_axes.size() + moving_axes.size() + (accumulates ? 1 : 0) +
+           (has_mask ? 1 : 0);
   }
 };
 
@@ -70,8 +74,10 @@ class Masking {
     for (const Operation& given : region) {
       Builder builder(function_, masked, given.where, given.role);
       Operation operation{given.op, given.operands, given.result, given.attribute, given.role, given.where};
-      if (is_loop(given.op)) open_loops_.push_back(&given);
+      if (is_loop(given.op)) enter(given);
+      auto outer_marks = std::exchange(marked_, {});
       operation.body = run(given.body);
+      marked_ = std::move(outer_marks);
       if (is_loop(given.op)) open_loops_.pop_back();
       visit(builder, operation);
       builder.append(std::move(operation));
@@ -80,6 +86,7 @@ class Masking {
   }
 
   bool has_learnt() const { return has_learnt_; }
+  bool has_lost_zeros() const { return has_lost_zeros_; }
 
  private:
   struct Cell {
@@ -88,7 +95,10 @@ class Masking {
     std::map<size_t, Span> spans;  ///< With cells for `begin` and `end`.
     ValueId mask = kNoValue;       ///< A cell, like the next.
     ValueId is_mask_unwritten = kNoValue;
+    bool is_updated = false;  ///< Earlier in this turn.
   };
+  /// How a tile comes from a cell. What only moves the elements moves their padding too, and is no update.
+  enum class Descent : uint8_t { moved, in_place, met_padding };
 
   bool is_tracked(ValueId value) const {
     return value != kNoValue && value < std::ssize(is_tracked_) && is_tracked_[value];
@@ -104,6 +114,7 @@ class Masking {
       case Op::mark_padding:
         paddings_[result].mask = operation.operands[1];
         return make_identity(operation, operation.operands[0]);
+      case Op::mark_update: return mark_update(builder, operation);
       case Op::write: return is_tracked(operation.operands[0]) ? write(builder, operation) : void();
       default: break;
     }
@@ -111,17 +122,23 @@ class Masking {
     if (is_element_access(operation.op)) return access(builder, operation);
     if (!is_tracked(result)) return;
     if (operation.op == Op::variable) return declare(builder, operation);
-    if (operation.op == Op::read) read_cells_[result] = {operation.operands[0]};
-    if (info(operation.op).kind == OpKind::elementwise || operation.op == Op::pin_layout) {
-      std::vector<const Padding*> operands;
-      for (ValueId operand : operation.operands) {
-        operands.push_back(&paddings_[operand]);
-        read_cells_[result].insert(read_cells_[operand].begin(), read_cells_[operand].end());
-      }
-      paddings_[result] = combine(builder, origins_, operation, operands);
-    } else {
-      paddings_[result] = rearranged(builder, operation);
+    if (operation.op == Op::load) {
+      paddings_[result] = padding_of(builder, origins_, origins_.view(operation.operands[0]));
+    } else if (operation.op == Op::read) {
+      const ValueId cell = operation.operands[0];
+      read_cells_[result] = read_cells_[cell];
+      read_cells_[result][cell] = Descent::in_place;
+      paddings_[result] =
+          is_gathering(cell) && !cells_[cell].is_updated ? at_start(cell) : so_far(builder, cell);
+      if (is_gathering(cell)) states_.insert(result);
+    } else if (is_elementwise(operation) || is_rearrangement(operation.op)) {
+      follow_cells(operation);
+      paddings_[result] = derived(builder, operation);
     }
+  }
+
+  static bool is_elementwise(const Operation& operation) {
+    return info(operation.op).kind == OpKind::elementwise || operation.op == Op::pin_layout;
   }
 
   static void make_identity(Operation& operation, ValueId value) {
@@ -129,82 +146,34 @@ class Masking {
     operation.operands = {value};
   }
 
-  /// The padding after an operation that moves elements: the same operation, on the operands' masks.
-  ValueId move_masks(Builder& builder, const Operation& operation, bool with_spans) {
-    std::vector<ValueId> masks = operation.operands;
-    bool has_padding = false;
-    for (ValueId& operand : masks) {
-      const Shape shape = shape_of(operand);
-      if (shape.empty()) continue;
-      Padding moved = paddings_[operand];
-      for (std::optional<Span>& span : moved.axes) {
-        if (span && (!with_spans || span->mixed_at)) span.reset();
-      }
-      operand = data_mask(builder, moved, shape);
-      has_padding |= !function_[operand].constant;
-      if (function_[operand].constant) operand = builder.broadcast(operand, shape);
-    }
-    if (!has_padding) return kNoValue;
-    if (operation.op != Op::repack)
-      return builder.value(operation.op, {boolean, shape_of(operation.result)}, masks, operation.attribute);
-    const Type before = function_[operation.operands[0]].type;
-    const Type after = function_[operation.result].type;
-    const DType bits = bit_size(before.dtype) == 4    ? i4
-                       : bit_size(before.dtype) == 8  ? i8
-                       : bit_size(before.dtype) == 16 ? i16
-                       : bit_size(before.dtype) == 32 ? i32
-                                                      : i64;
-    const ValueId ones = builder.select(masks[0], builder.integer(-1, bits), builder.integer(0, bits));
-    return builder.cast(builder.value(Op::repack, after, {ones}, operation.attribute), boolean);
+  /// Of an operation that computes or moves elements.
+  Padding derived(Builder& builder, const Operation& operation) {
+    std::vector<const Padding*> operands;
+    for (ValueId operand : operation.operands) operands.push_back(&paddings_[operand]);
+    return is_elementwise(operation) ? combine(builder, origins_, operation, operands)
+                                     : rearrange(builder, operation, operands);
   }
 
-  /// Padding that was mixed may end up along any axis, and is an error only where it must be skipped.
-  std::vector<std::optional<Span>> mixed_spans(Builder& builder, const Operation& operation) {
-    std::optional<Span> mixed;
+  void follow_cells(const Operation& operation) {
+    std::map<ValueId, Descent>& cells = read_cells_[operation.result];
     for (ValueId operand : operation.operands) {
-      for (const std::optional<Span>& span : paddings_[operand].axes) {
-        if (span && span->mixed_at) mixed = span;
+      for (auto [cell, descent] : read_cells_[operand]) {
+        const auto brings_padding = [&](ValueId other) {
+          return !read_cells_[other].contains(cell) && !paddings_[other].is_none();
+        };
+        if (is_elementwise(operation) && std::ranges::any_of(operation.operands, brings_padding))
+          descent = Descent::met_padding;
+        if (!is_elementwise(operation) && descent == Descent::in_place) descent = Descent::moved;
+        cells[cell] = std::max(cells[cell], descent);
       }
-    }
-    std::vector<std::optional<Span>> spans;
-    if (!mixed) return spans;
-    for (int64_t extent : shape_of(operation.result))
-      spans.emplace_back(Span{builder.integer(0), builder.integer(extent), kNoValue, false, mixed->mixed_at});
-    return spans;
-  }
-
-  Padding rearranged(Builder& builder, const Operation& operation) {
-    const Shape shape = shape_of(operation.result);
-    switch (is_reversal(operation) ? Op::reshape : operation.op) {
-      case Op::load: return padding_of(builder, origins_, origins_.view(operation.operands[0]));
-      case Op::read: return read(builder, operation.operands[0], facts_[operation.operands[0]].accumulates);
-      case Op::concatenate:
-      case Op::repack:
-      case Op::reshape: return {mixed_spans(builder, operation), move_masks(builder, operation, true)};
-      case Op::broadcast: {
-        Padding padding{.mask = move_masks(builder, operation, false)};
-        for (int64_t source : operation.as<Shape>())
-          padding.axes.push_back(source < 0 ? std::nullopt : paddings_[operation.operands[0]].along(source));
-        return padding;
-      }
-      case Op::slice: {
-        Padding padding{paddings_[operation.operands[0]].axes, move_masks(builder, operation, false)};
-        const int64_t axis = operation.as<Shape>()[0];
-        if (const std::optional<Span> whole = padding.along(axis))
-          padding.axes[axis] =
-              part_of(builder, *whole, operation.operands[1], operation.as<Shape>()[1], shape[axis]);
-        return padding;
-      }
-      default: return {};
     }
   }
 
   /// `tile` with the neutral value of `combine` in its padding along `axis`.
-  ValueId neutralized(Builder& builder, ValueId tile, size_t axis, Op combine) {
+  ValueId neutralized(Builder& builder, ValueId tile, const Padding& padding, size_t axis, Op combine) {
     const Type type = function_[tile].type;
-    Padding along{std::vector<std::optional<Span>>(axis + 1), paddings_[tile].mask};
-    if (const std::optional<Span> span = paddings_[tile].along(axis);
-        span && !(span->is_zero && combine == Op::add))
+    Padding along{std::vector<std::optional<Span>>(axis + 1), padding.mask};
+    if (const std::optional<Span> span = padding.along(axis); span && !(span->is_zero && combine == Op::add))
       along.axes[axis] = span;
     const Expr is_data = data_mask(builder, along, type.shape);
     return function_[is_data].constant
@@ -215,7 +184,7 @@ class Masking {
   void fold(Builder& builder, Operation& operation) {
     const auto [combine, axis] = operation.as<Fold>();
     Padding padding = paddings_[operation.operands[0]];
-    operation.operands[0] = neutralized(builder, operation.operands[0], axis, combine);
+    operation.operands[0] = neutralized(builder, operation.operands[0], padding, axis, combine);
     for (std::optional<Span>& span : padding.axes) {
       if (span) span->is_zero = false;
     }
@@ -275,6 +244,16 @@ class Masking {
     make_identity(operation, builder.read(cell));
   }
 
+  /// Whether a row or column of the accumulator that is padding in this product may be data in another.
+  bool is_moving(ValueId cell, size_t axis, const Padding& factor) {
+    const std::optional<Span> span = factor.along(axis);
+    if (!span || span->origin == kNoValue) return false;
+    const ValueId first = first_origins_.try_emplace({cell, axis}, span->origin).first->second;
+    if (!origins_.are_equal(first, span->origin) || origins_.may_change_after(span->origin, cell))
+      has_learnt_ |= facts_[cell].moving_axes.insert(axis).second;
+    return facts_[cell].moving_axes.contains(axis);
+  }
+
   void multiply(Builder& builder, Operation& product) {
     const ValueId cell = product.operands[0];
     Padding sum{std::vector<std::optional<Span>>(2)};
@@ -291,7 +270,11 @@ class Masking {
             builder.expr(builder.broadcast(any_along(builder, mask, 1 - side), shape_of(cell), sources));
         sum.mask = sum.mask == kNoValue ? lines : lines & builder.expr(sum.mask);
       }
-      if (!is_view) factor = neutralized(builder, factor, 1 - side, Op::add);
+      if (is_view) continue;
+      const Padding padding = paddings_[factor];
+      factor = neutralized(builder, factor, padding, 1 - side, Op::add);
+      if (is_moving(cell, side, padding))
+        factor = neutralized(builder, factor, {unmixed(padding).axes}, side, Op::add);
     }
     if (!is_tracked(cell)) return;
     learn(cell, sum, false);
@@ -303,7 +286,7 @@ class Masking {
 
   // Cells.
 
-  void learn(ValueId cell, const Padding& padding, bool accumulates) {
+  void learn(ValueId cell, const Padding& padding, bool accumulates, bool is_zero = false) {
     CellFacts& facts = facts_[cell];
     const size_t before = facts.count();
     facts.accumulates |= accumulates;
@@ -312,6 +295,9 @@ class Masking {
       const std::optional<Span> span = padding.along(axis);
       if (span) facts.padded_axes.insert(axis);
       if (span && span->mixed_at) facts.mixed_axes.emplace(axis, *span->mixed_at);
+      const bool is_skipped = accumulates && !(span && span->mixed_at);
+      if (!is_skipped && !is_zero && !(span && span->is_zero))
+        has_lost_zeros_ |= facts.nonzero_axes.insert(axis).second;
     }
     has_learnt_ |= facts.count() != before;
   }
@@ -319,7 +305,8 @@ class Masking {
   void declare(Builder& builder, const Operation& variable) {
     const ValueId cell = variable.result;
     Cell& state = cells_[cell] = {paddings_[variable.operands[0]], open_loops_.size()};
-    learn(cell, state.initial, false);
+    read_cells_[cell] = read_cells_[variable.operands[0]];
+    learn(cell, state.initial, false, origins_.is_zero(variable.operands[0]));
     for (size_t axis : facts_[cell].padded_axes) {
       const Span span =
           state.initial.along(axis).value_or(Span{builder.integer(kUnwritten), builder.integer(0)});
@@ -331,63 +318,122 @@ class Masking {
     state.is_mask_unwritten = builder.variable(builder.integer(starts_masked ? 0 : 1, boolean));
   }
 
+  void enter(const Operation& loop) {
+    std::set<ValueId>& changed = open_loops_.emplace_back();
+    walk(loop.body, [&](const Operation& operation) {
+      if (operation.op == Op::write || is_product(operation.op)) changed.insert(operation.operands[0]);
+    });
+    for (ValueId cell : changed) cells_[cell].is_updated = false;
+  }
+
   /// Whether this is within a loop, newer than the cell, that changes it.
   bool is_changing(ValueId cell) {
     const size_t depth = cells_[cell].loop_depth;
-    if (open_loops_.size() <= depth) return false;
-    const auto [changed, is_new] = changed_cells_.try_emplace(open_loops_[depth]);
-    if (is_new) {
-      walk(open_loops_[depth]->body, [&cells = changed->second](const Operation& operation) {
-        if (operation.op == Op::write || is_product(operation.op)) cells.insert(operation.operands[0]);
-      });
+    return open_loops_.size() > depth && open_loops_[depth].contains(cell);
+  }
+  bool is_gathering(ValueId cell) { return facts_[cell].accumulates && is_changing(cell); }
+
+  /// All that an update sees of a cell's padding: a position with no data yet may be about to get some.
+  Padding at_start(ValueId cell) {
+    Padding padding = cells_[cell].initial;
+    for (std::optional<Span>& span : padding.axes) {
+      if (span) span = {span->begin, span->end};
     }
-    return changed->second.contains(cell);
+    return padding;
   }
 
-  /// With `is_gathering`, within the loop that updates it, only what the cell started with counts.
-  Padding read(Builder& builder, ValueId cell, bool is_gathering) {
+  Padding so_far(Builder& builder, ValueId cell) {
     const Shape shape = shape_of(cell);
     const CellFacts& facts = facts_[cell];
-    const bool is_in_flux = is_changing(cell);
+    const Cell& state = cells_[cell];
     Padding padding{std::vector<std::optional<Span>>(shape.size())};
-    for (const auto& [axis, held] : cells_[cell].spans) {
-      std::optional<Span>& span = padding.axes[axis];
-      if (is_in_flux && is_gathering) {
-        span = cells_[cell].initial.along(axis);
-        if (span) span = {span->begin, span->end};
-        continue;
-      }
+    for (const auto& [axis, held] : state.spans) {
       const Expr begin = builder.read(held.begin);
       const Expr is_unwritten = equal(begin, kUnwritten);
+      std::optional<Span>& span = padding.axes[axis];
       span = {builder.select(is_unwritten, builder.integer(0), begin),
               builder.select(is_unwritten, builder.integer(shape[axis]), builder.read(held.end)),
-              is_in_flux ? kNoValue : held.origin};
+              is_changing(cell) ? kNoValue : held.origin, !facts.nonzero_axes.contains(axis)};
       if (const auto mixed = facts.mixed_axes.find(axis); mixed != facts.mixed_axes.end())
         span->mixed_at = mixed->second;
     }
-    if (const Cell& state = cells_[cell]; state.mask != kNoValue) {
-      padding.mask = is_in_flux && is_gathering
-                         ? state.initial.mask
-                         : builder.read(state.mask) | builder.read(state.is_mask_unwritten);
-    }
+    if (state.mask != kNoValue)
+      padding.mask = builder.read(state.mask) | builder.read(state.is_mask_unwritten);
     return padding;
+  }
+
+  /// The padding of `value` if each cell that is gathering had only what it started with.
+  Padding padding_of_update(Builder& builder, ValueId value) {
+    std::map<ValueId, Padding> saved;  // In the order of their definitions.
+    for (std::vector<ValueId> pending{value}; !pending.empty();) {
+      const ValueId tile = pending.back();
+      pending.pop_back();
+      if (read_cells_[tile].empty() || function_[tile].type.storage == Storage::cell) continue;
+      const Operation& made = *origins_.of(tile);
+      const bool is_state = states_.contains(tile);
+      if ((is_state || made.op != Op::read) && saved.emplace(tile, paddings_[tile]).second && !is_state)
+        pending.insert(pending.end(), made.operands.begin(), made.operands.end());
+    }
+    for (const auto& [tile, padding] : saved) {
+      const Operation& made = *origins_.of(tile);
+      paddings_[tile] = states_.contains(tile)       ? at_start(made.operands[0])
+                        : made.op == Op::mark_update ? paddings_[made.operands[1]]
+                                                     : derived(builder, made);
+    }
+    Padding result = paddings_[value];
+    for (auto& [tile, padding] : saved) paddings_[tile] = std::move(padding);
+    return result;
+  }
+
+  bool is_update(ValueId cell, ValueId value) {
+    const auto found = read_cells_[value].find(cell);
+    return found != read_cells_[value].end() && found->second != Descent::moved;
+  }
+
+  /// What the cell holds after a loop updates it with `value`.
+  ValueId update(Builder& builder, ValueId cell, ValueId value) {
+    const auto marked = marked_.find(cell);
+    if (marked != marked_.end() && marked->second == value) return value;
+    Padding padding = padding_of_update(builder, value);
+    learn(cell, padding, true);
+    // Until the cell is known to accumulate, its own padding is mixed into this.
+    if (!has_learnt_) {
+      take_in_other_places(builder, cell, value, padding);
+      const Expr is_data = data_mask(builder, unmixed(padding), shape_of(cell));
+      if (!function_[is_data].constant)
+        value = builder.select(is_data, value,
+                               marked == marked_.end() ? builder.read(cell) : builder.expr(marked->second));
+    }
+    record(builder, cell, padding, true);
+    cells_[cell].is_updated = true;
+    return value;
   }
 
   void write(Builder& builder, Operation& assignment) {
     const ValueId cell = assignment.operands[0];
     ValueId& value = assignment.operands[1];
-    Padding padding = paddings_[value];
-    const bool is_update = read_cells_[value].contains(cell);
-    if (is_update && accumulators_.contains(cell)) return;  // Its products say which positions are data.
-    const bool accumulates = is_update && is_changing(cell);
-    learn(cell, padding, accumulates);
-    // Until the cell is known to accumulate, its own padding is mixed into this.
-    if (accumulates && !has_learnt_) {
-      take_in_other_places(builder, cell, value, padding);
-      const Expr is_data = data_mask(builder, unmixed(padding), shape_of(cell));
-      if (!function_[is_data].constant) value = builder.select(is_data, value, builder.read(cell));
+    for (const auto& [source, descent] : read_cells_[value])
+      read_cells_[cell][source] = std::max(read_cells_[cell][source], descent);
+    // Its products say which positions are data.
+    if (is_update(cell, value) && accumulators_.contains(cell)) return;
+    if (is_update(cell, value) && is_changing(cell)) {
+      value = update(builder, cell, value);
+    } else {
+      learn(cell, paddings_[value], false, origins_.is_zero(value));
+      record(builder, cell, paddings_[value], false);
     }
-    record(builder, cell, padding, accumulates);
+    marked_.erase(cell);
+  }
+
+  void mark_update(Builder& builder, Operation& mark) {
+    const ValueId cell = mark.operands[0];
+    const ValueId value = mark.operands[1];
+    read_cells_[mark.result] = read_cells_[value];
+    paddings_[mark.result] = paddings_[value];
+    if (!is_update(cell, value) || !is_changing(cell)) return make_identity(mark, value);
+    make_identity(mark, update(builder, cell, value));
+    paddings_[mark.result] = so_far(builder, cell);
+    states_.insert(marked_[cell] = mark.result);
   }
 
   /// A sum or an extreme that started from one tile gets data from others where that one had none.
@@ -396,23 +442,23 @@ class Masking {
     if (update.op != Op::add && update.op != Op::minimum && update.op != Op::maximum) return;
     const bool is_own_first = read_cells_[update.operands[0]].contains(cell);
     const ValueId own = update.operands[is_own_first ? 0 : 1], other = update.operands[is_own_first ? 1 : 0];
-    if (before_casts(own).op != Op::read || read_cells_[other].contains(cell)) return;
-    Padding so_far = read(builder, cell, false);
-    so_far.mask = kNoValue;
+    if (!states_.contains(before_casts(own).result) || read_cells_[other].contains(cell)) return;
+    Padding held = so_far(builder, cell);
+    held.mask = kNoValue;
     bool has_other_place = false;
-    for (size_t axis = 0; axis < so_far.axes.size(); ++axis) {
+    for (size_t axis = 0; axis < held.axes.size(); ++axis) {
       const std::optional<Span> first = cells_[cell].initial.along(axis), next = paddings_[other].along(axis);
       if (first && next && first->origin != kNoValue && next->origin != kNoValue &&
           !origins_.are_equal(first->origin, next->origin)) {
         padding.axes[axis] = next;
         has_other_place = true;
       } else {
-        so_far.axes[axis].reset();
+        held.axes[axis].reset();
       }
     }
     if (!has_other_place) return;
     const ValueId neutral = neutral_value(builder, update.op, function_[own].type.dtype);
-    const Expr is_data = data_mask(builder, unmixed(so_far), shape_of(cell));
+    const Expr is_data = data_mask(builder, unmixed(held), shape_of(cell));
     value = builder.cast(builder.elementwise(update.op, {builder.select(is_data, own, neutral), other}),
                          function_[cell].type.dtype);
   }
@@ -451,12 +497,14 @@ class Masking {
   std::map<ValueId, CellFacts>& facts_;
   std::unordered_set<ValueId> accumulators_ = accumulators_of(function_);
   bool has_learnt_ = false;
+  bool has_lost_zeros_ = false;
   std::unordered_map<ValueId, Padding> paddings_;
-  std::unordered_map<ValueId, std::set<ValueId>>
-      read_cells_;  // Those that each tile is an elementwise function of.
+  std::unordered_map<ValueId, std::map<ValueId, Descent>> read_cells_;
+  std::unordered_set<ValueId> states_;  // The tiles that are the contents of a cell while it is gathering.
+  std::map<ValueId, ValueId> marked_;   // Each cell's contents, where this region has yet to write them.
+  std::map<std::pair<ValueId, size_t>, ValueId> first_origins_;
   std::unordered_map<ValueId, Cell> cells_;
-  std::vector<const Operation*> open_loops_;
-  std::unordered_map<const Operation*, std::set<ValueId>> changed_cells_;
+  std::vector<std::set<ValueId>> open_loops_;  // The cells that each changes.
 };
 
 }  // namespace
@@ -468,7 +516,10 @@ void mask_padding(Function& function) {
   while (true) {
     Masking masking(function, origins, is_tracked, facts);
     Region masked = masking.run(function.body);
-    if (masking.has_learnt()) continue;
+    if (masking.has_learnt()) {
+      for (auto& [cell, known] : facts) known.nonzero_axes.clear();
+    }
+    if (masking.has_learnt() || masking.has_lost_zeros()) continue;
     function.body = std::move(masked);
     return;
   }

@@ -39,6 +39,50 @@ bool keeps_zeros(const Function& function, const Origins& origins, const Operati
   return true;
 }
 
+/// The same operation on the operands' masks, into which go the spans that `stays_span` rejects.
+ValueId move_masks(Builder& builder, const Operation& operation, const std::vector<const Padding*>& operands,
+                   const std::function<bool(int64_t axis)>& stays_span) {
+  const Function& function = builder.function();
+  std::vector<ValueId> masks = operation.operands;
+  bool has_padding = false;
+  for (size_t index = 0; index < masks.size(); ++index) {
+    ValueId& mask = masks[index];
+    const Shape shape = function[mask].type.shape;
+    if (shape.empty()) continue;
+    Padding moved = unmixed(*operands[index]);
+    for (int64_t axis = 0; axis < std::ssize(moved.axes); ++axis) {
+      if (stays_span(axis)) moved.axes[axis].reset();
+    }
+    mask = data_mask(builder, moved, shape);
+    has_padding |= !function[mask].constant;
+    if (function[mask].constant) mask = builder.broadcast(mask, shape);
+  }
+  if (!has_padding) return kNoValue;
+  const Type after = function[operation.result].type;
+  if (operation.op != Op::repack)
+    return builder.value(operation.op, {boolean, after.shape}, masks, operation.attribute);
+  const int width = bit_size(function[operation.operands[0]].type.dtype);
+  const DType bits = width == 4 ? i4 : width == 8 ? i8 : width == 16 ? i16 : width == 32 ? i32 : i64;
+  const ValueId ones = builder.select(masks[0], builder.integer(-1, bits), builder.integer(0, bits));
+  return builder.cast(builder.value(Op::repack, after, {ones}, operation.attribute), boolean);
+}
+
+/// Padding that was mixed may end up along any axis, and is an error only where it must be skipped.
+std::vector<std::optional<Span>> mixed_spans(Builder& builder, const std::vector<const Padding*>& operands,
+                                             const Shape& shape) {
+  std::optional<SourceLocation> mixed_at;
+  for (const Padding* operand : operands) {
+    for (const std::optional<Span>& span : operand->axes) {
+      if (span && span->mixed_at) mixed_at = span->mixed_at;
+    }
+  }
+  std::vector<std::optional<Span>> spans;
+  if (!mixed_at) return spans;
+  for (int64_t extent : shape)
+    spans.emplace_back(Span{builder.integer(0), builder.integer(extent), kNoValue, false, mixed_at});
+  return spans;
+}
+
 }  // namespace
 
 Span part_of(Builder& builder, const Span& outer, ValueId origin, int64_t step, int64_t length,
@@ -127,6 +171,29 @@ Padding combine(Builder& builder, const Origins& origins, const Operation& opera
       span->is_zero = keeps_zeros(builder.function(), origins, operation, operands, axis);
   }
   return result;
+}
+
+Padding rearrange(Builder& builder, const Operation& operation, const std::vector<const Padding*>& operands) {
+  const Shape shape = builder.function()[operation.result].type.shape;
+  if (operation.op == Op::broadcast) {
+    const auto& sources = operation.as<Shape>();
+    const auto is_kept = [&](int64_t axis) { return std::ranges::count(sources, axis) > 0; };
+    Padding padding{.mask = move_masks(builder, operation, operands, is_kept)};
+    for (int64_t source : sources)
+      padding.axes.push_back(source < 0 ? std::nullopt : operands[0]->along(source));
+    return padding;
+  }
+  if (operation.op == Op::slice && !is_reversal(operation)) {
+    Padding padding{operands[0]->axes,
+                    move_masks(builder, operation, operands, [](int64_t) { return true; })};
+    const int64_t axis = operation.as<Shape>()[0];
+    if (const std::optional<Span> whole = padding.along(axis))
+      padding.axes[axis] =
+          part_of(builder, *whole, operation.operands[1], operation.as<Shape>()[1], shape[axis]);
+    return padding;
+  }
+  return {mixed_spans(builder, operands, shape),
+          move_masks(builder, operation, operands, [](int64_t) { return false; })};
 }
 
 Padding unmixed(Padding padding) {

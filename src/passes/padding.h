@@ -2,6 +2,8 @@
 
 // Which positions of a tile are padding, as values that the kernel computes.
 
+#include <algorithm>
+
 #include "passes/analysis.h"
 
 namespace smalt::passes {
@@ -22,6 +24,9 @@ struct Padding {
   ir::ValueId mask = ir::kNoValue;        ///< True at data, where spans cannot say that.
 
   std::optional<Span> along(size_t axis) const { return axis < axes.size() ? axes[axis] : std::nullopt; }
+  bool is_none() const {
+    return mask == ir::kNoValue && std::ranges::none_of(axes, &std::optional<Span>::has_value);
+  }
 };
 
 /// The span of `length` positions, `step` apart from `origin`, within `outer`.
@@ -34,6 +39,15 @@ Padding padding_of(ir::Builder& builder, const Origins& origins, const ir::View&
 /// Of an elementwise operation: padding in any operand is padding in the result.
 Padding combine(ir::Builder& builder, const Origins& origins, const ir::Operation& operation,
                 const std::vector<const Padding*>& operands);
+
+inline bool is_rearrangement(ir::Op op) {
+  using enum ir::Op;
+  return op == broadcast || op == slice || op == concatenate || op == reshape || op == repack;
+}
+
+/// Of a rearrangement: padding moves with the elements.
+Padding rearrange(ir::Builder& builder, const ir::Operation& operation,
+                  const std::vector<const Padding*>& operands);
 
 /// What an update skips. Where tiles from different places met, the zeros that each loaded stand for it.
 Padding unmixed(Padding padding);

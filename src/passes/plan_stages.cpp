@@ -63,6 +63,8 @@ class LeastStages {
                    name_of(function.target), others.empty() ? "" : " after " + others),
        available >= cost && ring.stages != 0
            ? fmt::format("ask for at most {} stages, or leave `stages` at 0", available / cost)
+       : available < stages * kTileAlignment
+           ? "make those smaller, or ask for fewer stages in them: each keeps its memory for the whole kernel"
            : fmt::format("make the tiles smaller, to {} bytes a stage",
                          available / stages / kTileAlignment * kTileAlignment));
 }

@@ -10,6 +10,8 @@
 namespace smalt::python {
 namespace {
 
+nb::handle use_watcher;  // A function of the package, which sees each Value that becomes an operand.
+
 struct SourceFile {
   std::string name;
   bool is_smalts = false;
@@ -87,8 +89,13 @@ Shape shape_of(nb::handle sequence) {
 
 ShapeTuple tuple_of(const Shape& shape) { return nb::borrow<ShapeTuple>(nb::tuple(nb::cast(shape))); }
 
+const Value& PythonValue::use() const {
+  if (const nb::object self = nb::find(this); self && use_watcher) use_watcher(self);
+  return *contents;
+}
+
 Operand operand_of(nb::handle object) {
-  if (nb::isinstance<PythonValue>(object)) return {*nb::cast<const PythonValue&>(object).contents, here()};
+  if (nb::isinstance<PythonValue>(object)) return {nb::cast<const PythonValue&>(object).use(), here()};
   const nb::object number =
       is_numpy_scalar(Py_TYPE(object.ptr())) ? object.attr("item")() : nb::borrow(object);
   if (PyBool_Check(number.ptr())) return {number.is(Py_True), here()};
@@ -100,6 +107,7 @@ Operand operand_of(nb::handle object) {
 void bind_basics(nb::module_& module) {
   nb::register_exception_translator(translate_error);
   module.def("_version", []() -> std::string { return SMALT_VERSION; });
+  module.def("_watch_uses", [](nb::handle watcher) { use_watcher = watcher; });
   module.def("_here", [] { return to_string(here()); });
   module.def(
       "_set_local",

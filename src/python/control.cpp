@@ -22,6 +22,11 @@ void bind_scopes(nb::module_& module) {
   module.def("_alias", [](const PythonValue& variable) { return variable; })
       .def("_detach", [](PythonValue& alias) { alias = PythonValue(*alias.contents); })
       .def("_assign", &assign)
+      .def("_is_made_from", exposed(&detail::is_made_from))
+      .def("_mark_update",
+           [](const PythonValue& variable, PythonValue& tile) {
+             *tile.contents = detail::mark_update(*variable.contents, *tile.contents);
+           })
       .def("_current_scope", &detail::current_scope)
       .def("_close_scope", &detail::close_scope)
       .def("_open_range",

@@ -10,6 +10,9 @@ namespace smalt::python {
 struct PythonValue {
   explicit PythonValue(const Value& value) : contents(std::make_shared<Value>(value)) {}
 
+  /// The contents, as an operand. The package gets to see which of its variables holds this object.
+  const Value& use() const;
+
   std::shared_ptr<Value> contents;
 };
 
@@ -53,6 +56,7 @@ SMALT_PASSED(Shape, ShapeLike, shape_of(given));
 SMALT_PASSED(Operand, OperandLike, operand_of(given));
 SMALT_PASSED(Value, const PythonValue&, *given.contents);
 SMALT_PASSED(Accumulator, Accumulator&, (given));
+SMALT_PASSED(ReducedAxis, std::optional<int>, given ? ReducedAxis(*given) : ReducedAxis());
 SMALT_PASSED(ReduceOptions, bool, ReduceOptions{given});
 SMALT_PASSED(std::function<void()>, Body, std::function<void()>([given] { given(); }));
 SMALT_PASSED(Factor, FactorLike,

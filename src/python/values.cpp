@@ -39,7 +39,7 @@ void bind_operators(nb::class_<PythonValue>& value) {
   const auto define = [&](const std::string& name, Binary function, bool is_reflected) {
     value.def(("__" + name + "__").c_str(),
               [=](const PythonValue& self, OperandLike other) {
-                const Operand mine(*self.contents, here());
+                const Operand mine(self.use(), here());
                 return PythonValue(is_reflected ? function(operand_of(other), mine)
                                                 : function(mine, operand_of(other)));
               },
@@ -54,9 +54,8 @@ void bind_operators(nb::class_<PythonValue>& value) {
   const std::pair<const char*, Unary> unary[] = {
       {"__neg__", operator- }, {"__pos__", detail::value_of}, {"__abs__", abs}, {"__invert__", invert}};
   for (const auto& [name, function] : unary)
-    value.def(name, [function](const PythonValue& self) {
-      return PythonValue(function({*self.contents, here()}));
-    });
+    value.def(name,
+              [function](const PythonValue& self) { return PythonValue(function({self.use(), here()})); });
   value.attr("__array_ufunc__") = nb::none();  // NumPy's scalars then leave their operators to ours.
 }
 
@@ -70,17 +69,15 @@ void bind_class(nb::module_& module) {
       .def_prop_ro("dtype", exposed(&Value::dtype))
       .def_prop_ro("shape", exposed(&Value::shape), "Empty for a scalar.")
       .def_prop_ro(
-          "T", [](const PythonValue& self) { return PythonValue(transpose({*self.contents, here()})); },
+          "T", [](const PythonValue& self) { return PythonValue(transpose({self.use(), here()})); },
           "With the last two axes swapped.")
       .def(
           "astype",
-          [](const PythonValue& self, DType dtype) {
-            return PythonValue(cast({*self.contents, here()}, dtype));
-          },
+          [](const PythonValue& self, DType dtype) { return PythonValue(cast({self.use(), here()}, dtype)); },
           "dtype"_a, "The same as `cast`.")
       .def(
           "__getitem__",
-          [](const PythonValue& self, nb::handle key) { return PythonValue(subscript(*self.contents, key)); },
+          [](const PythonValue& self, nb::handle key) { return PythonValue(subscript(self.use(), key)); },
           "key"_a.none())
       .def("__hash__", [](const PythonValue& self) { return reinterpret_cast<intptr_t>(&self); })
       .def("__bool__",

@@ -37,7 +37,7 @@ const Specialization::Resident& Specialization::load_on(Backend& backend) {
              "{} cannot hold a cluster of {} blocks, each with {} threads and {} bytes of shared memory",
              backend.info().description, lowered.launch.cluster_blocks, lowered.launch.threads,
              lowered.launch.shared_bytes),
-         "pass {.cluster_blocks = 1} to tiles(), or use a device with more SMs");
+         "set `cluster_blocks` of tiles() to 1, or use a device with more SMs");
   }
   return residents_[key] = std::move(resident);
 }

@@ -19,7 +19,11 @@ namespace smalt {
 namespace {
 
 using Run = std::function<void(std::span<const Tensor>)>;
-using Results = std::vector<std::vector<float>>;
+struct Output {
+  std::vector<float> values;
+  std::vector<std::byte> exact;  ///< In their place, where a float could hide a difference that counts.
+};
+using Results = std::vector<Output>;
 
 /// A tensor with the shape, strides and alignment of another.
 struct Twin {
@@ -183,6 +187,7 @@ class Tuner {
     for (size_t index = 0; index < tensors_.size(); ++index) {
       const Tensor& given = tensors_[index];
       Use& use = uses_[index];
+      if (given.footprint().empty()) use.is_stored = true;  // It overlaps nothing, so its use is unknown.
       arguments_.push_back(use.is_stored ? copies_.emplace_back(given, device_).tensor : given.read_only());
       if (use.is_stored) use.at_start.assign(given.footprint().size(), std::byte{0xff});
       if (use.is_read) device_.backend().download(use.at_start, given.footprint().data());
@@ -194,21 +199,31 @@ class Tuner {
       device_.backend().upload(arguments_[index].footprint().data(), uses_[index].at_start);
     run(arguments_);
     Results results;
-    for (const Twin& copy : copies_) results.push_back(copy.tensor.to_vector());
+    for (const Twin& copy : copies_) {
+      Output& output = results.emplace_back();
+      if (is_float(copy.tensor.dtype()) || options_.tolerance > 0) {
+        output.values = copy.tensor.to_vector();
+      } else {
+        output.exact.resize(copy.tensor.footprint().size());
+        device_.backend().download(output.exact, copy.tensor.footprint().data());
+      }
+    }
     return results;
   }
 
   bool agree(const Results& wanted, const Results& got) const {
     for (size_t index = 0; index < wanted.size(); ++index) {
       float largest = 0;
-      for (const float value : wanted[index])
+      for (const float value : wanted[index].values)
         largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
       const double bound =
           largest * options_.tolerance.value_or(default_tolerance(copies_[index].tensor.dtype()));
       const auto is_close = [&](float a, float b) {
         return a == b || std::abs(a - b) <= bound || (std::isnan(a) && std::isnan(b));
       };
-      if (!std::ranges::equal(wanted[index], got[index], is_close)) return false;
+      if (!std::ranges::equal(wanted[index].values, got[index].values, is_close) ||
+          wanted[index].exact != got[index].exact)
+        return false;
     }
     return true;
   }

@@ -75,7 +75,15 @@ TEST(Trace, RejectsHostControlFlow) {
   };
   expect_error([&] { compile_for(branches, 1); }, ErrorCode::host_control_flow, {"select"},
                "a.extent(0) < 3");
+  const auto replaces = [](Ref) {
+    std::vector<Value> state{Value(0)};
+    for (Value i : range(5)) state = std::vector{state[0] + i};
+  };
+  expect_error([&] { compile_for(replaces, 1); }, ErrorCode::host_control_flow, {"destroys"}, "range(5)");
 }
+
+static_assert(std::is_convertible_v<size_t, ReducedAxis> && !std::is_convertible_v<double, ReducedAxis> &&
+              !std::is_convertible_v<const float&, ReducedAxis>);
 
 TEST(Trace, RejectsValuesThatEscape) {
   const auto leaks = [](Ref) {

@@ -223,12 +223,22 @@ def collatz(s, n):
     return steps
 
 
+def attribute_of_a_class(s, n):
+    class State:
+        total = s.Value(1)
+
+    for i in s.range(n):
+        State.total += i
+    return State.total
+
+
 @pytest.mark.parametrize("n", [0, 1, 6])
 @pytest.mark.parametrize(
     "function",
     [
         read_only_by_the_next_iteration,
         swapped,
+        attribute_of_a_class,
         python_numbers,
         two_names_for_one_value,
         loop_variable_outlives,
@@ -351,6 +361,19 @@ def with_iterator(s, n):
     return total
 
 
+def with_endless_generator(s, n):
+    def count(number):
+        while True:
+            number += 1
+            yield number
+
+    numbers = count(s.Value(0))
+    total = next(numbers)
+    for _ in s.range(n):
+        total += next(numbers)
+    return total
+
+
 def with_growing_list(s, n):
     history = [s.Value(0)]
     for i in s.range(n):
@@ -387,6 +410,7 @@ def with_moving_ref(s, n):
         (with_counter_in_a_list, "`counts[0]`", "s.range(n)"),
         (with_counter_in_an_array, "`counts`", "s.range(n)"),
         (with_iterator, "`numbers`", "s.range(n)"),
+        (with_endless_generator, "`numbers`", "s.range(n)"),
         (with_growing_list, "`history`", "s.range(n)"),
         (with_aliased_list, "changes in a traced loop", "s.range(n)"),
         (with_moving_ref, "`buffer`", "s.range(n)"),

@@ -71,6 +71,20 @@ def test_a_number_may_need_all_of_64_bits():
     x = np.uint64([0, 3, 2**63 + 5])
 
     def mix(a, b):
-        return (a * 0x9E3779B97F4A7C15 ^ b) >> 31
+        return (a * 0x9E3779B97F4A7C15 ^ b) % 0xFFFFFFFF00000001 >> 31
 
     assert np.array_equal(apply(mix, x, x), mix(x, x))
+
+
+def test_wide_bounds_and_indices_do_not_wrap(raises):
+    @smalt.kernel
+    def mark(out, begin, end):
+        for i in smalt.range(smalt.cast(begin, smalt.i64), end):
+            out.partition(0, 2, i).tile((0,), (4,))[:] = 1
+
+    mark(out := np.zeros(8, np.int32), 1, 3)
+    mark(out, 2**30, 2**30 + 1)
+    mark(out, 2**40, 0)
+    assert list(out) == [0] * 4 + [1] * 4
+    with raises("kernel-fault", "trap", source="smalt.range"):
+        mark(out, 2**32, 2**32 + 3)

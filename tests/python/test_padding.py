@@ -148,3 +148,149 @@ def test_it_is_reversed_with_its_tile():
     x = -random.random((3, 50), np.float32)
     from_the_end(x, out := np.empty_like(x))
     assert np.array_equal(out, np.maximum.accumulate(x[:, ::-1], 1)[:, ::-1])
+
+
+UPDATES = {
+    "of a slice": lambda a, t: smalt.update_slice(a, 1, 0, a[:, 0:4] + t),
+    "row by row": lambda a, t: smalt.concatenate([a[0:1] + t[0:1], a[1:2] + t[1:2]], 0),
+    "transposed": lambda a, t: smalt.transpose(smalt.transpose(a) + smalt.transpose(t)),
+    "reshaped": lambda a, t: smalt.reshape(smalt.reshape(a, (2, 1, 4)) + t[:, None, :], (2, 4)),
+}
+
+
+@pytest.mark.parametrize("form", UPDATES)
+def test_an_update_may_move_the_variables_elements(form):
+    @smalt.kernel
+    def total(x, out, *, form):
+        sums = smalt.full((2, 4), 0, smalt.i32)
+        for j in smalt.range(2):
+            sums = UPDATES[form](sums, load(x.tile((0, j), (2, 4))) + 1)
+        out.tile((0,), (2,))[:] = smalt.sum(sums, 1)
+
+    x = random.integers(0, 99, (2, 6), np.int32)
+    total(x, out := np.zeros(2, np.int32), form=form)
+    assert np.array_equal(out, (x + 1).sum(1))
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("unrolled", [False, True])
+def test_each_step_of_an_unrolled_recurrence_is_an_update(rows, backwards, unrolled):
+    def step(h, c, x):
+        c = c * 3 + (h ^ x)
+        return (c + h + x) % 1009, c % 1013
+
+    @smalt.kernel
+    def recur(x, out, *, rows, backwards, unrolled):
+        state = [smalt.full((rows,), 1, smalt.i32) for _ in "hc"]
+        for j in smalt.range(3):
+            chunk = load(x.tile((0, 2 - j if backwards else j), (rows, 4))) + 1
+            for column in (range if unrolled else smalt.range)(4):
+                state[:] = step(*state, chunk[:, 3 - column if backwards else column])
+        out.tile((0,), (rows,))[:] = state[0]
+
+    x = random.integers(0, 99, (rows, 10), np.int32)
+    recur(x, out := np.zeros(rows, np.int32), rows=rows, backwards=backwards, unrolled=unrolled)
+    state = 1, 1
+    for column in x.T[:: -1 if backwards else 1]:
+        state = step(*state, column + 1)
+    assert np.array_equal(out, state[0])
+
+
+@pytest.mark.parametrize("length", [3, 6, 11, 14])
+def test_a_variable_is_reduced_between_updates(length):
+    @smalt.kernel
+    def running(x, out):
+        most = smalt.full((4,), 0, smalt.i32)
+        for j in smalt.range(2):
+            for half in range(2):
+                most = smalt.maximum(most, load(x.tile((2 * j + half,), (4,))) + 1)
+                out[2 * j + half] = smalt.sum(most + 1, 0)
+
+    x = random.integers(0, 99, length, np.int32)
+    running(x, out := np.zeros(4, np.int32))
+    most = np.maximum.accumulate(np.pad(x + 2, (0, 16 - length)).reshape(4, 4))
+    assert np.array_equal(out, most.sum(1))
+
+
+def test_sums_of_loaded_tiles_may_take_any_route():
+    @smalt.kernel
+    def total(x, out):
+        even, odd = (smalt.full((4,), 0, smalt.i32) for _ in range(2))
+        whole = x.shape[0] // 4
+        for j in smalt.range(whole + 1):
+            even, odd = odd, even + load(x.tile((j,), (4,)))
+        out[0] = smalt.sum(even) + smalt.sum(odd)
+        sums = smalt.full((4,), 0, smalt.i32)
+        for j in smalt.range(whole):
+            sums += load(x.tile((j,), (4,)))
+        out[1] = smalt.sum(sums + load(x.tile((whole,), (4,))))
+
+    x = random.integers(1, 99, 10, np.int32)
+    total(x, out := np.zeros(2, np.int32))
+    assert list(out) == [x.sum()] * 2
+
+
+def test_an_update_may_go_through_another_variable():
+    def add_if(condition, total, tile):
+        @smalt.when(condition)
+        def _():
+            nonlocal total
+            total += tile
+
+        return total
+
+    @smalt.kernel
+    def total(x, out):
+        sums = smalt.full((4,), 0, smalt.i32)
+        for j in smalt.range(3):
+            sums = add_if(j != 1, sums, load(x.tile((j,), (4,))) + 1)
+        out[0] = smalt.sum(sums)
+
+    x = random.integers(1, 99, 10, np.int32)
+    total(x, out := np.zeros(1, np.int32))
+    assert out[0] == (x[:4] + 1).sum() + (x[8:] + 1).sum()
+
+
+def test_a_statement_that_meets_no_padding_is_not_undone_by_the_next():
+    @smalt.kernel
+    def log_sum_exp(x, out):
+        top, totals = smalt.Value(-1e30), smalt.full((4,), 0, smalt.f32)
+        for j in smalt.range(2):
+            tile = load(x.tile((j,), (4,)))
+            new_top = smalt.maximum(top, smalt.max(tile))
+            totals *= smalt.exp(top - new_top)
+            totals += smalt.exp(tile - new_top)
+            top = new_top
+        out[0] = smalt.log(smalt.sum(totals)) + top
+
+    log_sum_exp(x := np.float32([0, 1, 2, 3, 10]), out := np.zeros(1, np.float32))
+    assert out[0] == pytest.approx(np.log(np.exp(exact(x)).sum()), 1e-6)
+
+
+@pytest.mark.parametrize("walk", [smalt.range, range])
+@pytest.mark.parametrize("target", TARGETS)
+def test_columns_that_are_padding_add_nothing_to_an_accumulator(walk, target):
+    @smalt.kernel
+    def fold(a, b, out):
+        sums = smalt.Accumulator((16, 8))
+        for j in walk(2):
+            smalt.mma(sums, load(a.tile((0, 0), (16, 16))), load(b.tile((0, 1 - j), (16, 8))) + 1)
+        out.tile((0,), (16,))[:] = smalt.sum(sums.value(), 1)
+
+    a, b = (seeded(target).integers(-3, 4, (16, columns)).astype(np.float16) for columns in (16, 12))
+    fold(a, b, out := np.zeros(16, np.float32), target=target)
+    assert np.array_equal(out, (exact(a) @ (exact(b) + 1)).sum(1))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_any_view_of_a_stage_has_its_padding(target):
+    @smalt.kernel
+    def greatest(x, out):
+        stage = smalt.Ring().fetch(x.tile((0, 0), (8, 32)))
+        for index, view in enumerate([stage.reshaped((8, 2, 16)), stage.tiled((8, 16)), stage.reshaped((256,))]):
+            out[index] = smalt.max(load(view))
+
+    x = -seeded(target).integers(1, 99, (7, 20)).astype(np.float32)
+    greatest(x, out := np.zeros(3, np.float32), target=target)
+    assert list(out) == [x.max()] * 3

@@ -60,6 +60,15 @@ def test_an_output_that_atomics_add_to_keeps_its_contents():
     assert [trial.seconds is None for trial in trials] == [True, False]
 
 
+def test_integers_must_agree_in_every_bit():
+    @smalt.kernel
+    def fill(out, empty, *, error=0):
+        out[0] = empty[0] = 2**40 + error
+
+    outputs = np.zeros(1, np.int64), np.zeros(0, np.int64)
+    assert smalt.tune(fill, [{"error": 1}, {}], *outputs, reference=fill, on_trial=id) == {}
+
+
 def test_matmul_tunes_itself_once(capfd):
     random = seeded("sm_90a")
     a, b = draw(random, 40, 520), draw(random, 520, 72)
