@@ -57,7 +57,8 @@ size_t checked_size(const Shape& shape, DType dtype, SourceLocation where) {
 }
 
 void encode(float value, DType dtype, std::byte* element, SourceLocation where) {
-  const float limit = std::ldexp(1.0F, bit_size(dtype) - (is_unsigned(dtype) ? 0 : 1));
+  const float limit =
+      static_cast<float>(uint64_t{1} << (bit_size(dtype) - 1)) * (is_unsigned(dtype) ? 2.0F : 1.0F);
   if (!is_float(dtype) && !(value >= (is_unsigned(dtype) ? 0 : -limit) && value < limit)) {
     fail(ErrorCode::dtype_mismatch, where, fmt::format("the value {} does not fit {}", value, dtype));
   }
@@ -200,10 +201,16 @@ std::vector<float> Tensor::to_vector() const {
 
   std::vector<float> values(element_count(shape_));
   const int64_t size = byte_size(dtype_);
+  // Where elements outnumber bit patterns, each pattern is decoded once.
+  std::vector<float> decoded(size <= 2 && values.size() >> 8 * size != 0 ? 1 << 8 * size : 0);
+  for (uint32_t bits = 0; bits < decoded.size(); ++bits)
+    decoded[bits] = decode(reinterpret_cast<const std::byte*>(&bits), dtype_);
   Shape position(shape_.size());
   int64_t offset = 0;
   for (float& value : values) {
-    value = decode(first + offset * size, dtype_);
+    const auto* element = reinterpret_cast<const uint8_t*>(first + offset * size);
+    value = decoded.empty() ? decode(first + offset * size, dtype_)
+                            : decoded[size == 1 ? element[0] : element[0] | element[1] << 8];
     for (int axis = rank() - 1; axis >= 0; --axis) {
       offset += strides_[axis];
       if (++position[axis] < shape_[axis]) break;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <string>
 #include <type_traits>
 #include <unordered_map>
@@ -116,6 +117,12 @@ HWY_INLINE float extreme(float a, float b) {
   return __builtin_isnan(b) ? a : (a == b ? tie : winner);
 }
 
+/// An `f32` has over twice the digits of an `f16`, so rounding twice equals rounding once.
+HWY_INLINE u32 on_halves(u32 a, u32 b, auto operation) {
+  return round_to_f16(operation(widen_f16(a), widen_f16(b))) |
+         round_to_f16(operation(widen_f16(a >> 16), widen_f16(b >> 16))) << 16;
+}
+
 HWY_INLINE u32 permute_bytes(u32 a, u32 b, u32 selectors) {
   u32 result = 0;
   for (u32 index = 0; index < 4; ++index) {
@@ -204,6 +211,8 @@ class KernelTable {
     add("mad.wide", "s32", [](s32 a, s32 b, u64 c) { return s64{a} * b + c; });
     add("min", "s32", [](s32 a, s32 b) { return a < b ? a : b; });
     add("max", "s32", [](s32 a, s32 b) { return a > b ? a : b; });
+    add("min", "u32", [](u32 a, u32 b) { return a < b ? a : b; });
+    add("abs", "s32", [](s32 a) { return a < 0 ? 0 - static_cast<u32>(a) : static_cast<u32>(a); });
     add("shl", "b16 b32", [](u32 a, u32 b) { return b < 32 ? a << (b & 31) : 0; });
     add("shl", "b64", [](u64 a, u32 b) { return b < 64 ? a << (u64{b} & 63) : 0; });
     add("shr", "b32 u32", [](u32 a, u32 b) { return b < 32 ? a >> (b & 31) : 0; });
@@ -234,9 +243,16 @@ class KernelTable {
     add("abs", "f32", [](float a) { return __builtin_fabsf(a); });
     add("min", "f32", [](float a, float b) { return extreme<false>(a, b); });
     add("max", "f32", [](float a, float b) { return extreme<true>(a, b); });
+    add("min", "NaN.f32",
+        [](float a, float b) { return __builtin_isunordered(a, b) ? a + b : extreme<false>(a, b); });
+    add("max", "NaN.f32",
+        [](float a, float b) { return __builtin_isunordered(a, b) ? a + b : extreme<true>(a, b); });
+    add("sub", "f16x2 rn.f16x2", [](u32 a, u32 b) { return on_halves(a, b, std::minus()); });
+    add("mul", "f16x2 rn.f16x2", [](u32 a, u32 b) { return on_halves(a, b, std::multiplies()); });
     add("ex2", "approx.f32", [](float a) { return exp2_of(a); });
     add("ex2", "approx.ftz.f32", [](float a) { return flush(exp2_of(a)); });
     add("setp.eq", "f32", [](float a, float b) { return a == b; });
+    add("setp.neu", "f32", [](float a, float b) { return a != b; });
   }
 
   void add_conversion_kernels() {

@@ -62,10 +62,12 @@ def toward(x: Array, dtype: Any, limit: float) -> Array:
 OPERATIONS: list[tuple[str, str, Callable[..., Array]]] = [
     *((f"add.{t}", f"{t} {t} {t}", np.add) for t in ("s16", "u32", "s64", "f16", "bf16", "f32", "f64")),
     *((f"sub.{t}", f"{t} {t} {t}", np.subtract) for t in ("s32", "u64", "f16x2", "f32")),
-    *((f"mul.{t}", f"{t} {t} {t}", np.multiply) for t in ("bf16x2", "f32", "f64")),
+    *((f"mul.{t}", f"{t} {t} {t}", np.multiply) for t in ("f16x2", "bf16x2", "f32", "f64")),
     *((f"min.{t}", f"{t} {t} {t}", np.fmin) for t in ("s32", "u32", "s64", "s16x2", "f16", "f32")),
     *((f"max.{t}", f"{t} {t} {t}", np.fmax) for t in ("s32", "u16", "bf16x2", "f32", "f64")),
     ("max.NaN.f32", "f32 f32 f32", np.maximum),
+    ("min.NaN.f32", "f32 f32 f32", np.minimum),
+    ("abs.s32", "s32 s32", np.abs),
     ("max.f32", "f32 f32 f32 f32", lambda a, b, c: np.fmax(a, np.fmax(b, c))),
     ("min.xorsign.abs.f32", "f32 f32 f32", lambda a, b: np.fmin(abs(a), abs(b)) * sign(a) * sign(b)),
     ("mul.lo.s32", "s32 s32 s32", np.multiply),
