@@ -76,9 +76,9 @@ class Masking {
       Builder builder(function_, masked, given.where, given.role);
       Operation operation{given.op, given.operands, given.result, given.attribute, given.role, given.where};
       if (is_loop(given.op)) enter(given);
-      auto outer_marks = std::exchange(marked_, {});
+      auto outer_updates = std::exchange(updates_, {});
       operation.body = run(given.body);
-      marked_ = std::move(outer_marks);
+      updates_ = std::move(outer_updates);
       if (is_loop(given.op)) open_loops_.pop_back();
       visit(builder, operation);
       builder.append(std::move(operation));
@@ -97,6 +97,10 @@ class Masking {
     ValueId mask = kNoValue;       ///< A cell, like the next.
     ValueId is_mask_unwritten = kNoValue;
     bool is_updated = false;  ///< Earlier in this turn.
+  };
+  struct Update {
+    Padding skipped;
+    ValueId unwritten = kNoValue;  ///< The cell's contents, until a `write` follows a `mark_update`.
   };
   /// How a tile comes from a cell. What only moves the elements moves their padding too, and is no update.
   enum class Descent : uint8_t { moved, in_place, met_padding };
@@ -131,7 +135,7 @@ class Masking {
       read_cells_[result][cell] = Descent::in_place;
       paddings_[result] =
           is_gathering(cell) && !cells_[cell].is_updated ? at_start(cell) : so_far(builder, cell);
-      if (is_gathering(cell)) states_.insert(result);
+      if (is_gathering(cell)) states_[result] = updates_[cell].skipped;
     } else if (is_elementwise(operation) || is_rearrangement(operation.op)) {
       follow_cells(operation);
       paddings_[result] = derived(builder, operation);
@@ -296,7 +300,7 @@ class Masking {
       const std::optional<Span> span = padding.along(axis);
       if (span) facts.padded_axes.insert(axis);
       if (span && span->mixed_at) facts.mixed_axes.emplace(axis, *span->mixed_at);
-      const bool is_skipped = accumulates && !(span && span->mixed_at);
+      const bool is_skipped = accumulates && span && !span->mixed_at;
       if (!is_skipped && !is_zero && !(span && span->is_zero))
         has_lost_zeros_ |= facts.nonzero_axes.insert(axis).second;
     }
@@ -354,7 +358,8 @@ class Masking {
       std::optional<Span>& span = padding.axes[axis];
       span = {builder.select(is_unwritten, builder.integer(0), begin),
               builder.select(is_unwritten, builder.integer(shape[axis]), builder.read(held.end)),
-              is_changing(cell) ? kNoValue : held.origin, !facts.nonzero_axes.contains(axis)};
+              is_changing(cell) ? kNoValue : held.origin,
+              !facts.nonzero_axes.contains(axis) && !accumulators_.contains(cell)};
       if (const auto mixed = facts.mixed_axes.find(axis); mixed != facts.mixed_axes.end())
         span->mixed_at = mixed->second;
     }
@@ -363,8 +368,9 @@ class Masking {
     return padding;
   }
 
-  /// The padding of `value` if each cell that is gathering had only what it started with.
-  Padding padding_of_update(Builder& builder, ValueId value) {
+  /// The padding of `value` if each cell that is gathering had only what it started with, or with `inherits`,
+  /// what its last update skipped.
+  Padding rederived(Builder& builder, ValueId value, bool inherits) {
     std::map<ValueId, Padding> saved;  // In the order of their definitions.
     for (std::vector<ValueId> pending{value}; !pending.empty();) {
       const ValueId tile = pending.back();
@@ -377,13 +383,26 @@ class Masking {
     }
     for (const auto& [tile, padding] : saved) {
       const Operation& made = *origins_.of(tile);
-      paddings_[tile] = states_.contains(tile)       ? at_start(made.operands[0])
+      paddings_[tile] = states_.contains(tile)       ? (inherits ? states_[tile] : at_start(made.operands[0]))
                         : made.op == Op::mark_update ? paddings_[made.operands[1]]
                                                      : derived(builder, made);
     }
     Padding result = paddings_[value];
     for (auto& [tile, padding] : saved) paddings_[tile] = std::move(padding);
     return result;
+  }
+
+  /// Where it meets no padding of its own, an update skips what those that it builds on did in this turn.
+  Padding padding_of_update(Builder& builder, ValueId value) {
+    Padding padding = rederived(builder, value, false);
+    if (padding.mask != kNoValue) return padding;
+    const Padding inherited = unmixed(rederived(builder, value, true));
+    if (padding.is_none()) return inherited;
+    padding.axes.resize(shape_of(value).size());
+    for (size_t axis = 0; axis < padding.axes.size(); ++axis) {
+      if (!padding.axes[axis]) padding.axes[axis] = inherited.along(axis);
+    }
+    return padding;
   }
 
   bool is_update(ValueId cell, ValueId value) {
@@ -393,8 +412,8 @@ class Masking {
 
   /// What the cell holds after a loop updates it with `value`.
   ValueId update(Builder& builder, ValueId cell, ValueId value) {
-    const auto marked = marked_.find(cell);
-    if (marked != marked_.end() && marked->second == value) return value;
+    const ValueId unwritten = updates_[cell].unwritten;
+    if (unwritten == value) return value;
     Padding padding = padding_of_update(builder, value);
     learn(cell, padding, true);
     // Until the cell is known to accumulate, its own padding is mixed into this.
@@ -403,10 +422,14 @@ class Masking {
       const Expr is_data = data_mask(builder, unmixed(padding), shape_of(cell));
       if (!function_[is_data].constant)
         value = builder.select(is_data, value,
-                               marked == marked_.end() ? builder.read(cell) : builder.expr(marked->second));
+                               unwritten == kNoValue ? builder.read(cell) : builder.expr(unwritten));
     }
     record(builder, cell, padding, true);
     cells_[cell].is_updated = true;
+    for (std::optional<Span>& span : padding.axes) {
+      if (span) span->is_zero = false;
+    }
+    updates_[cell].skipped = std::move(padding);
     return value;
   }
 
@@ -422,8 +445,9 @@ class Masking {
     } else {
       learn(cell, paddings_[value], false, origins_.is_zero(value));
       record(builder, cell, paddings_[value], false);
+      updates_.erase(cell);
     }
-    marked_.erase(cell);
+    updates_[cell].unwritten = kNoValue;
   }
 
   void mark_update(Builder& builder, Operation& mark) {
@@ -434,7 +458,8 @@ class Masking {
     if (!is_update(cell, value) || !is_changing(cell)) return make_identity(mark, value);
     make_identity(mark, update(builder, cell, value));
     paddings_[mark.result] = so_far(builder, cell);
-    states_.insert(marked_[cell] = mark.result);
+    updates_[cell].unwritten = mark.result;
+    states_[mark.result] = updates_[cell].skipped;
   }
 
   /// A sum or an extreme that started from one tile gets data from others where that one had none.
@@ -501,8 +526,9 @@ class Masking {
   bool has_lost_zeros_ = false;
   std::unordered_map<ValueId, Padding> paddings_;
   std::unordered_map<ValueId, std::map<ValueId, Descent>> read_cells_;
-  std::unordered_set<ValueId> states_;  // The tiles that are the contents of a cell while it is gathering.
-  std::map<ValueId, ValueId> marked_;   // Each cell's contents, where this region has yet to write them.
+  /// The tiles that are the contents of a cell while it is gathering, and what its last update skipped.
+  std::unordered_map<ValueId, Padding> states_;
+  std::map<ValueId, Update> updates_;  // Each cell's last in this region.
   std::map<std::pair<ValueId, size_t>, ValueId> first_origins_;
   std::unordered_map<ValueId, Cell> cells_;
   std::vector<std::set<ValueId>> open_loops_;  // The cells that each changes.

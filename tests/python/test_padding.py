@@ -1,5 +1,7 @@
 """Padding in indices, atomics and loops. tests/passes/padding_test.cpp has reductions and products."""
 
+import itertools
+
 import numpy as np
 import pytest
 from reference import TARGETS, draw, exact, seeded
@@ -294,3 +296,40 @@ def test_any_view_of_a_stage_has_its_padding(target):
     x = -seeded(target).integers(1, 99, (7, 20)).astype(np.float32)
     greatest(x, out := np.zeros(3, np.float32), target=target)
     assert list(out) == [x.max()] * 3
+
+
+def test_padding_that_an_update_fills_is_still_skipped():
+    @smalt.kernel
+    def total(x, out):
+        sums, products = smalt.full((16, 16), 0, smalt.f32), smalt.Accumulator((16, 16))
+        for _ in smalt.range(2):
+            tile = load(x.tile((0, 0), (16, 16)))
+            sums += tile
+            sums += 1
+            smalt.mma(products, tile, tile)
+            products.set(products.value() + 1)
+        out[0], out[1] = smalt.sum(sums), smalt.sum(products.value())
+
+    x = random.integers(-3, 4, (5, 5)).astype(np.float16)
+    total(x, out := np.zeros(2, np.float32))
+    assert list(out) == [2 * (exact(x) + 1).sum(), 2 * (exact(x) @ exact(x) + 1).sum()]
+
+
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_an_update_skips_what_the_one_that_it_builds_on_did(by_columns):
+    @smalt.kernel
+    def recur(x, out):
+        state, total = (smalt.full((4,), 0, smalt.i32) for _ in range(2))
+        for j in smalt.range(3):
+            rows = load(x.tile((0, j), (1, 4)))
+            for step in [smalt.broadcast(rows[:, c], (4,)) for c in range(4)] if by_columns else [rows[0]]:
+                state += step
+                state = state * 3 % 101
+                total += state
+        out[0] = smalt.sum(total)
+
+    x = random.integers(1, 99, (1, 10), np.int32)
+    recur(x, out := np.zeros(1, np.int32))
+    lanes = [x[0] if by_columns else x[0, lane::4] for lane in range(4)]
+    states = (itertools.accumulate(lane, lambda state, step: (state + step) * 3 % 101, initial=0) for lane in lanes)
+    assert out[0] == sum(map(sum, states))
