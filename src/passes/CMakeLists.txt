@@ -20,6 +20,7 @@ smalt_component(passes
     lower_wgmma.cpp
     mask_padding.cpp
     order_expressions.cpp
+    padded_cells.cpp
     padding.cpp
     pair_products.cpp
     passes.cpp

@@ -40,6 +40,10 @@ Padding padding_of(ir::Builder& builder, const Origins& origins, const ir::View&
 Padding combine(ir::Builder& builder, const Origins& origins, const ir::Operation& operation,
                 const std::vector<const Padding*>& operands);
 
+inline bool is_elementwise(ir::Op op) {
+  return info(op).kind == ir::OpKind::elementwise || op == ir::Op::pin_layout;
+}
+
 inline bool is_rearrangement(ir::Op op) {
   using enum ir::Op;
   return op == broadcast || op == slice || op == concatenate || op == reshape || op == repack;
