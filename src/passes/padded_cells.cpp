@@ -171,7 +171,7 @@ Padding PaddedCells::rederived(Builder& builder, ValueId value, bool inherits) {
 Padding PaddedCells::padding_of_update(Builder& builder, ValueId value) {
   Padding padding = rederived(builder, value, false);
   if (padding.mask != kNoValue) return padding;
-  const Padding inherited = unmixed(rederived(builder, value, true));
+  Padding inherited = unmixed(rederived(builder, value, true));
   if (padding.is_none()) return inherited;
   padding.axes.resize(shape_of(value).size());
   for (size_t axis = 0; axis < padding.axes.size(); ++axis) {
