@@ -56,7 +56,6 @@ class Carry:
     def __init__(self, places: Iterable[tuple[Place, bool]], fixed: Iterable[Place] = ()) -> None:
         """`places` say whether the body assigns to each. It cannot rebind `fixed` ones, only change their parts."""
         self._variables: list[tuple[_Variable, Place]] = []
-        self._tiles: list[tuple[_Variable, Place]] = []
         self._new: list[tuple[_Variable, Place, object]] = []
         self._others: list[tuple[Place, object, list[object]]] = []
         self._opaque: list[tuple[Place, object, object]] = []
@@ -69,6 +68,7 @@ class Carry:
             self._watch(place, 0, is_fixed=True)
         # A number that was first reached by one way may have become a variable by another.
         self._others = [each for each in self._others if type(each[1]) not in ATOMS or each[0].read() is each[1]]
+        self._tiles = [pair for pair in self._variables if pair[0].contents.shape]
 
     def _watch(self, place: Place, depth: int, *, lifts_numbers: bool = False, is_fixed: bool = False) -> None:
         thing = place.read()
@@ -132,7 +132,6 @@ class Carry:
 
     def begin(self) -> None:
         state.open.append(self)
-        self._tiles = [pair for pair in self._variables if pair[0].contents.shape]
 
     def notice(self, operand: Value) -> None:
         for variable, place in self._tiles:

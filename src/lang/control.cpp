@@ -71,11 +71,6 @@ constexpr std::string_view kTrapIfCutShort = R"(  .reg .pred range_exceeds_i32;
   @range_exceeds_i32 trap;
   mov.b32 $0, $1;)";
 
-bool is_wider_than_index(Trace& trace, const Operand& bound) {
-  const DType dtype = lang::dtype_of(trace, bound);
-  return std::holds_alternative<const Value*>(bound.content()) && (dtype == u32 || bit_size(dtype) == 64);
-}
-
 }  // namespace
 
 void open_range(Operand begin, Operand end, Operand step) {
@@ -87,7 +82,10 @@ void open_range(Operand begin, Operand end, Operand step) {
   }
   const ir::ValueId first = lang::index_of(trace, begin, "a range's start");
   ir::ValueId last = lang::index_of(trace, end, "a range's end");
-  if (is_wider_than_index(trace, begin) || is_wider_than_index(trace, end)) {
+  const auto is_wide = [&](const Operand& bound) {
+    return lang::is_value(bound) && lang::is_wider_than_index(lang::dtype_of(trace, bound));
+  };
+  if (is_wide(begin) || is_wide(end)) {
     const Trace::PinnedLocation pinned(trace);
     const Value from = trace.wrap(first), to = trace.wrap(last);
     const auto differs = [&](const Value& cut, const Operand& whole) {

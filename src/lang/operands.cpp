@@ -32,8 +32,6 @@ bool fits(N number, DType dtype) {
   return number >= (is_unsigned(dtype) ? 0 : -limit) && number < limit;
 }
 
-bool is_value(const Operand& operand) { return std::holds_alternative<const Value*>(operand.content()); }
-
 template <typename N>
 ir::ValueId constant(Trace& trace, N number, DType dtype) {
   ir::Builder builder = trace.builder();
@@ -124,7 +122,7 @@ ir::ValueId saturated_index(Trace& trace, ir::ValueId value) {
   const DType dtype = trace.type(value).dtype;
   ir::Builder builder = trace.builder();
   ir::Expr index = builder.expr(value);
-  if (dtype == u32 || bit_size(dtype) == 64) index = minimum(index, builder.integer(INT32_MAX, dtype));
+  if (is_wider_than_index(dtype)) index = minimum(index, builder.integer(INT32_MAX, dtype));
   if (dtype == i64) index = maximum(index, builder.integer(INT32_MIN, dtype));
   return builder.cast(index, i32);
 }

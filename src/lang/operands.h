@@ -23,6 +23,11 @@ ir::ValueId value_of(Trace& trace, const Operand& operand);
 /// The operand as an IR value of `dtype`.
 ir::ValueId convert(Trace& trace, const Operand& operand, DType dtype);
 
+inline bool is_value(const Operand& operand) {
+  return std::holds_alternative<const Value*>(operand.content());
+}
+inline bool is_wider_than_index(DType dtype) { return dtype == u32 || bit_size(dtype) == 64; }
+
 /// The operand as an `i32` scalar. `what` names it in the error.
 ir::ValueId index_of(Trace& trace, const Operand& operand, std::string_view what);
 /// Integers as `i32`, where those that would wrap around stay far outside any tensor.

@@ -35,9 +35,8 @@ void Call::check_extents(const ir::SameExtent& requirement) const {
   };
   fail(ErrorCode::shape_mismatch, where,
        fmt::format("one index walks two axes, but {} and {}", text(walked), text(indexed)),
-       has_one_size ? "pass tensors that agree there, or write the index as i + 0 if they need not"
-                    : "use one tile size for both, or pass tensors that agree there, or write the index as i "
-                      "+ 0 if they need not");
+       fmt::format("{}pass tensors that agree there, or write the index as i + 0 if they need not",
+                   has_one_size ? "" : "use one tile size for both, or "));
 }
 
 void Call::check_tensor(int argument) const {
